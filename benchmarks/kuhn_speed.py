@@ -1,0 +1,179 @@
+"""Hands per second of a 2x64 MLP against 1,024 scripted Kuhn opponents for 100 hands, beside hand-written loops.
+
+Every contender plays seat 0 with the same weights against the same opponents and returns the winnings of each hand.
+Its mean is checked against the exact value of the strategy that the network plays.
+"""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pgx
+import pyspiel
+from timing import print_machine, race, require_close
+
+import jaxeval as je
+from jaxeval.adapters import from_linen
+from jaxeval.envs import kuhn
+
+NUM_OPPONENTS, NUM_HANDS = 1024, 100
+OPENSPIEL_OPPONENTS = 64  # A Python loop's rate does not depend on the count.
+
+
+class MLP(nn.Module):
+    @nn.compact
+    def __call__(self, x):
+        for _ in range(2):
+            x = nn.relu(nn.Dense(64)(x))
+        return nn.Dense(2)(x)
+
+
+def features(faces_bet, card):
+    """Returns jaxeval's observation at a decision."""
+    entry = jnp.arange(13)
+    return ((entry == faces_bet[..., None]) | (entry == 7 + card[..., None])).astype(jnp.float32)
+
+
+def pgx_features(obs):
+    """Returns pgx's own observation for a decision, given as `features` gives it, padded to the same 13 inputs."""
+    return jnp.zeros(13).at[7:10].set(obs[:3]).at[0].set(obs[5]).at[1].set(obs[6])
+
+
+def opponent_bets(key, xi, eta, faces_bet, card):
+    chance = jnp.where(card == 2, 1.0, jnp.where(faces_bet, eta * (card == 1), xi * (card == 0)))
+    return jax.random.uniform(key) < chance
+
+
+def pgx_loop(unrolled):
+    """A vmap over opponents of a scan over hands.
+
+    The general form scans over moves and asks `current_player` who acts. The unrolled form knows the order of play.
+    """
+    env = pgx.make("kuhn_poker")
+
+    def play_hand(params, xi, eta, key):
+        deal_key, *move_keys = jax.random.split(key, 4)
+        state = env.init(deal_key).replace(current_player=jnp.int32(0))
+        state = state.replace(observation=env._observe(state, 0))
+
+        def agent(key, state):
+            return 1 - jax.random.categorical(key, MLP().apply(params, pgx_features(state.observation)))
+
+        def opponent(key, state):
+            obs = state.observation
+            return 1 - opponent_bets(key, xi, eta, obs[6], obs[1] + 2 * obs[2])
+
+        def move(state, key):
+            state = env.step(state, jnp.where(state.current_player == 0, agent(key, state), opponent(key, state)))
+            return state, state.rewards[0]
+
+        if not unrolled:
+            return jax.lax.scan(move, state, jnp.stack(move_keys))[1].sum()
+        winnings = 0.0
+        for player, key in zip((agent, opponent, agent), move_keys, strict=True):
+            state = env.step(state, player(key, state))
+            winnings += state.rewards[0]
+        return winnings
+
+    def play_run(params, key, xi, eta):
+        return jax.lax.map(lambda key: play_hand(params, xi, eta, key), jax.random.split(key, NUM_HANDS))
+
+    @jax.jit
+    def play(key, params, xi, eta):
+        return jax.vmap(play_run, (None, 0, 0, 0))(params, jax.random.split(key, len(xi)), xi, eta)
+
+    return play
+
+
+@jax.jit
+def specialised_loop(key, params, xi, eta):
+    """Kuhn poker for this one agent in straight-line array code, with no environment and no checks.
+
+    Returns the winnings, length and showdown flag of each hand.
+    """
+
+    def play_hands(key):
+        deal, opening, answer, closing = jax.random.uniform(key, (4, len(xi)))
+        deal = (6 * deal).astype(int)
+        mine = deal >> 1
+        theirs = (deal & 1) + ((deal & 1) >= mine)
+
+        def plays_one(draw, faces_bet):
+            logits = MLP().apply(params, features(jnp.full(len(xi), faces_bet), mine))
+            return draw < jax.nn.sigmoid(logits[:, 1] - logits[:, 0])
+
+        bets = plays_one(opening, 0)
+        raised = answer < jnp.where(theirs == 2, 1.0, jnp.where(bets, eta * (theirs == 1), xi * (theirs == 0)))
+        calls = plays_one(closing, 1)
+        win = jnp.sign(mine - theirs).astype(jnp.float32)
+        winnings = jnp.where(bets, jnp.where(raised, 2 * win, 1), jnp.where(raised, jnp.where(calls, 2 * win, -1), win))
+        return winnings, 1 + (~bets & raised), jnp.where(raised, bets | calls, ~bets)
+
+    return jax.tree.map(jnp.transpose, jax.lax.map(play_hands, jax.random.split(key, NUM_HANDS)))
+
+
+def openspiel_loop(params, xi, eta):
+    """A Python loop with the network in NumPy, which is faster than a jitted call for one observation."""
+    game, rng = pyspiel.load_game("kuhn_poker"), np.random.default_rng(0)
+    layers = [(np.asarray(layer["kernel"]), np.asarray(layer["bias"])) for layer in params["params"].values()]
+    inputs = np.asarray(features(*np.indices((2, 3))))
+    winnings = []
+    for chances in np.asarray(kuhn.opponent(xi, eta).second).tolist():
+        for _ in range(NUM_HANDS):
+            state, mine = game.new_initial_state(), int(3 * rng.random())
+            cards = mine, (mine + 1 + (rng.random() < 0.5)) % 3
+            state.apply_action(cards[0])
+            state.apply_action(cards[1])
+            action = 0
+            while not state.is_terminal():
+                if state.current_player() == 0:
+                    x = inputs[action, mine]
+                    for kernel, bias in layers[:-1]:
+                        x = np.maximum(x @ kernel + bias, 0)
+                    logits = x @ layers[-1][0] + layers[-1][1]
+                    chance = 1 / (1 + np.exp(logits[0] - logits[1]))
+                else:
+                    chance = chances[3 * action + cards[1]]
+                action = int(rng.random() < chance)
+                state.apply_action(action)
+            winnings.append(state.returns()[0])
+    return np.array(winnings)
+
+
+def main():
+    print_machine()
+    key = jax.random.key(0)
+    params = MLP().init(key, jnp.zeros(13))
+    xi, eta = jax.random.uniform(jax.random.key(1), (2, NUM_OPPONENTS))
+    env, agent, pool = (
+        kuhn.KuhnPoker(),
+        from_linen(MLP(), params),
+        jax.device_put(je.Pool.stacked(kuhn.opponent(xi, eta))),
+    )
+    general, unrolled = pgx_loop(unrolled=False), pgx_loop(unrolled=True)
+    few = slice(OPENSPIEL_OPPONENTS)
+    timings = race(
+        {
+            "jaxeval": lambda: je.evaluate(key, env, agent, pool, num_episodes=NUM_HANDS).returns,
+            "pgx, scan over moves": lambda: general(key, params, xi, eta),
+            "pgx, moves unrolled": lambda: unrolled(key, params, xi, eta),
+            "specialised by hand": lambda: specialised_loop(key, params, xi, eta)[0],
+        },
+        rounds=40,
+    )
+    timings |= race({"OpenSpiel in Python": lambda: openspiel_loop(params, xi[few], eta[few])}, rounds=3)
+
+    chances = jax.nn.softmax(MLP().apply(params, features(*np.indices((2, 3)))))[..., 1].ravel()
+    exact = kuhn.expected_return(kuhn.Strategy(chances, chances), pool)
+    ours = timings["jaxeval"].output.size / timings["jaxeval"].warm
+    for name, timing in timings.items():
+        hands = timing.output.size
+        require_close(name, timing.output.mean(), exact[: hands // NUM_HANDS].mean(), 4 * 2 / hands**0.5)
+        rate = hands / timing.warm
+        print(
+            f"{name:22} {rate:12,.0f} hands/s   jaxeval is {ours / rate:6.2f}x   compile {max(timing.compile, 0):.1f} s"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,32 @@
+"""Evaluates an agent against a population of opponents, partners or tasks in one compiled call."""
+
+from jaxeval.core.agent import Agent, Decision, RandomAgent, TimeStep
+from jaxeval.core.env import Env, Outcome
+from jaxeval.core.history import History, HistorySpec
+from jaxeval.core.pool import Pool
+from jaxeval.core.records import Record
+from jaxeval.core.spaces import Box, Discrete
+from jaxeval.core.step import Step
+from jaxeval.core.switching import RandomPeriod, Schedule
+from jaxeval.evaluation import evaluate
+from jaxeval.result import Result
+
+__all__ = [
+    "Agent",
+    "Box",
+    "Decision",
+    "Discrete",
+    "Env",
+    "History",
+    "HistorySpec",
+    "Outcome",
+    "Pool",
+    "RandomAgent",
+    "RandomPeriod",
+    "Record",
+    "Result",
+    "Schedule",
+    "Step",
+    "TimeStep",
+    "evaluate",
+]

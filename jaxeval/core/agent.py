@@ -1,0 +1,105 @@
+"""The contract of an agent, for the evaluated one and its opponents alike."""
+
+from typing import TYPE_CHECKING, Any
+
+import jax
+from flax import struct
+
+from jaxeval.core.history import History, HistorySpec
+from jaxeval.core.spaces import Space
+from jaxeval.core.static_fields import make_static
+from jaxeval.core.trees import PyTree
+
+
+class TimeStep(struct.PyTreeNode):
+    """What an agent is given when it acts, and once more when its episode ends.
+
+    Attributes:
+        obs: its observation.
+        legal_actions: `[n]` flags of the actions that it may play; None for a `Box`.
+        prev_action: its last action in this episode. Before the first: -1, or zeros for a `Box`.
+        prev_reward: all that it has earned since it last acted, or since the episode began.
+        seat: its seat, a Python int.
+        step: the decisions that it has made in this episode.
+        episode: the index of this episode in the run.
+        history: the history that the evaluator keeps for it, or None.
+        state: the state of the game if the agent sets `sees_state`, else None.
+        action_space: the actions of its seat.
+    """
+
+    obs: PyTree
+    legal_actions: Any
+    prev_action: jax.Array
+    prev_reward: jax.Array
+    seat: int = struct.field(pytree_node=False)
+    step: jax.Array
+    episode: jax.Array
+    history: History | None = None
+    state: PyTree = None
+    action_space: Space | None = None
+
+
+class Decision(struct.PyTreeNode):
+    """An action, with `extras` such as latents, logits or values, which are kept only when recording."""
+
+    action: Any
+    extras: dict[str, Any] = struct.field(default_factory=dict)
+
+
+class Agent(struct.PyTreeNode):
+    """A policy as pure functions of one game. Weights are leaves, so agents stack and new ones never recompile.
+
+    Attributes:
+        memory_span: "episode" if memory starts afresh in each episode, "run" if it lasts across them.
+        history_spec: the history that the evaluator keeps for this agent in any seat, or None.
+        sees_state: whether `timestep.state` holds the state of the game, as scripted peers may need.
+    """
+
+    if TYPE_CHECKING:
+
+        @property
+        def memory_span(self) -> str: ...
+        @property
+        def history_spec(self) -> HistorySpec | None: ...
+        @property
+        def sees_state(self) -> bool: ...
+    else:
+        memory_span = "episode"
+        history_spec = None
+        sees_state = False
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        make_static(cls, "memory_span", "history_spec", "sees_state")
+        super().__init_subclass__(**kwargs)
+
+    def init(self, key: jax.Array) -> PyTree:
+        """Returns fresh memory. By default, none."""
+        return ()
+
+    def act(self, key: jax.Array, memory: PyTree, timestep: TimeStep) -> tuple[Decision, PyTree]:
+        """Returns a decision and the new memory."""
+        raise NotImplementedError(f"{type(self).__name__} must define act(key, memory, timestep).")
+
+    def finish(self, memory: PyTree, timestep: TimeStep) -> PyTree:
+        """Returns the memory after seeing the last observation and reward of an episode. By default, unchanged."""
+        return memory
+
+    def summarize(self, records: PyTree, valid: jax.Array) -> PyTree:
+        """Reduces one finished episode of the history to what the history caches for it. By default, nothing.
+
+        `timestep.history.summary_total` adds up the summaries of the visible episodes at a cost that does not
+        depend on the capacity.
+
+        Args:
+            records: `[record, ...]` the episode, padded.
+            valid: `[record]` true where a record is not padding.
+        """
+        return ()
+
+
+class RandomAgent(Agent):
+    """Plays uniformly among the legal actions, in any game."""
+
+    def act(self, key: jax.Array, memory: PyTree, timestep: TimeStep) -> tuple[Decision, PyTree]:
+        assert timestep.action_space is not None
+        return Decision(timestep.action_space.sample(key, timestep.legal_actions)), memory

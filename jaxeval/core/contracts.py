@@ -1,0 +1,205 @@
+"""Finds the shapes that an environment and an agent produce, and refuses those that break their contract.
+
+Everything here runs under `jax.eval_shape` while the loop is traced, so an error comes before compilation and a
+cached call pays nothing.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jaxeval.core import trees
+from jaxeval.core.agent import Agent, Decision, TimeStep
+from jaxeval.core.arguments import positive_int
+from jaxeval.core.env import Env, Outcome, overrides
+from jaxeval.core.history import HistorySpec
+from jaxeval.core.spaces import Box, Discrete, Space
+from jaxeval.core.trees import PyTree, Shapes
+
+
+@dataclasses.dataclass(frozen=True)
+class GameShapes:
+    """The shapes of one game. Rewards and metrics are floats, as they are added up."""
+
+    state: Shapes
+    obs: tuple[Shapes, ...]
+    actions: tuple[Shapes, ...]
+    outcome: Outcome
+
+
+@dataclasses.dataclass(frozen=True)
+class AgentShapes:
+    memory: Shapes
+    extras: Shapes
+
+
+def env_size(env: Any, attribute: str) -> int:
+    """Returns `num_players` or `max_steps` of `env`, checked."""
+    name = type(env).__name__
+    if not hasattr(env, attribute):
+        raise TypeError(f"{name} must set {attribute}, as a class attribute, a property or a field.")
+    return positive_int(f"{name}.{attribute}", getattr(env, attribute))
+
+
+def game_shapes(env: Env, key: jax.Array) -> GameShapes:
+    name = type(env).__name__
+    seats = range(env_size(env, "num_players"))
+    env_size(env, "max_steps")
+    spaces = [_checked_space(env, seat) for seat in seats]
+    actions = tuple(jax.ShapeDtypeStruct(space.shape, space.dtype) for space in spaces)
+
+    def step(state: PyTree) -> tuple[PyTree, Outcome]:
+        returned = env.step(key, state, trees.zeros(actions))
+        _require_pair(returned, 1, Outcome, f"{name}.step must return (state, Outcome)")
+        return returned
+
+    updates = {f"{name}.step": lambda state: step(state)[0]}
+    if overrides(env, "next_episode"):
+        updates[f"{name}.next_episode"] = lambda state: env.next_episode(key, state, jnp.int32(1))
+    state = _settle("state", "reset", jax.eval_shape(env.reset, key), updates)
+
+    def observe(state: PyTree) -> tuple[PyTree, ...]:
+        _require_flags(f"{name}.to_move", env.to_move(state), [(len(seats),)], "one flag per seat")
+        for seat, space in enumerate(spaces):
+            legal = env.legal_actions(state, seat)
+            if isinstance(space, Discrete):
+                _require_flags(f"{name}.legal_actions", legal, [(space.n,)], f"one flag per action of seat {seat}")
+            elif legal is not None:
+                raise ValueError(f"{name}.legal_actions must return None for seat {seat}, whose space is a Box.")
+        return tuple(env.observe(state, seat) for seat in seats)
+
+    outcome = jax.eval_shape(lambda state: _checked_outcome(env, step(state)[1]), state)
+    return GameShapes(state, _strong(jax.eval_shape(observe, state)), actions, outcome)
+
+
+def standard_outcome(outcome: Outcome) -> Outcome:
+    """Returns `outcome` with float rewards and metrics, and with both end flags in one shape."""
+
+    def as_float(value: Any) -> jax.Array:
+        array = jnp.asarray(value)
+        return array.astype(jnp.promote_types(array.dtype, jnp.float32))
+
+    terminated, truncated = jnp.broadcast_arrays(jnp.asarray(outcome.terminated), jnp.asarray(outcome.truncated))
+    metrics = {name: as_float(value) for name, value in outcome.metrics.items()}
+    return Outcome(as_float(outcome.reward), terminated, truncated, metrics)
+
+
+def check_settings(agent: Agent) -> None:
+    name = type(agent).__name__
+    if agent.memory_span not in ("episode", "run"):
+        raise ValueError(f"{name}.memory_span must be 'episode' or 'run', got {agent.memory_span!r}.")
+    if not isinstance(agent.history_spec, HistorySpec | None):
+        raise TypeError(f"{name}.history_spec must be a HistorySpec or None, got {agent.history_spec!r}.")
+
+
+def agent_shapes(agent: Agent, key: jax.Array, timestep: TimeStep) -> AgentShapes:
+    name = type(agent).__name__
+    assert timestep.action_space is not None
+    space = timestep.action_space
+
+    def act(memory: PyTree) -> tuple[Decision, PyTree]:
+        returned = agent.act(key, memory, timestep)
+        _require_pair(returned, 0, Decision, f"{name}.act must return (Decision, memory)")
+        action = jnp.asarray(returned[0].action)
+        is_float = jnp.issubdtype(action.dtype, jnp.inexact)
+        if action.shape != space.shape or (is_float and isinstance(space, Discrete)):
+            wanted = f"one integer below {space.n}" if isinstance(space, Discrete) else f"shape {space.shape}"
+            raise ValueError(
+                f"{name}.act returned an action of dtype {action.dtype} and shape {action.shape}, but seat "
+                f"{timestep.seat} takes {wanted}. Return the action of one game, without a batch axis."
+            )
+        return returned
+
+    updates = {
+        f"{name}.act": lambda memory: act(memory)[1],
+        f"{name}.finish": lambda memory: agent.finish(memory, timestep),
+    }
+    memory = _settle("memory", "init", jax.eval_shape(agent.init, key), updates)
+    return AgentShapes(memory, _strong(jax.eval_shape(lambda memory: act(memory)[0].extras, memory)))
+
+
+def _checked_space(env: Env, seat: int) -> Space:
+    space, method = env.action_space(seat), f"{type(env).__name__}.action_space"
+    if not isinstance(space, Discrete | Box):
+        raise TypeError(f"{method} must return a jaxeval.Discrete or a jaxeval.Box, got {space!r}.")
+    if isinstance(space, Box):
+        for bound in (jnp.asarray(space.low), jnp.asarray(space.high)):
+            padded = (1,) * (len(space.shape) - bound.ndim) + bound.shape
+            if bound.ndim > len(space.shape) or any(a not in (1, b) for a, b in zip(padded, space.shape, strict=True)):
+                raise ValueError(f"{method} has a bound of shape {bound.shape}, which must broadcast to {space.shape}.")
+    return space
+
+
+def _checked_outcome(env: Env, outcome: Outcome) -> Outcome:
+    name, per_seat = type(env).__name__, (env.num_players,)
+    if (shape := jnp.asarray(outcome.reward).shape) != per_seat:
+        raise ValueError(f"{name}.step returned a reward of shape {shape}. Give one reward per seat: shape {per_seat}.")
+    for flag in ("terminated", "truncated"):
+        _require_flags(f"{name}.step ({flag})", getattr(outcome, flag), [(), per_seat], "one flag, or one per seat")
+    metrics = outcome.metrics
+    if not isinstance(metrics, dict) or not all(
+        isinstance(key, str) and not isinstance(value, dict) for key, value in metrics.items()
+    ):
+        raise TypeError(f"{name}.step must give its metrics as a flat dict from names to arrays, got {metrics!r}.")
+    if isinstance(env.max_metrics, str) or not set(env.max_metrics) <= metrics.keys():
+        raise ValueError(f"{name}.max_metrics must be a tuple of names from {list(metrics)}, got {env.max_metrics!r}.")
+    return standard_outcome(outcome)
+
+
+def _require_pair(returned: Any, position: int, cls: type, demand: str) -> None:
+    if not (isinstance(returned, tuple) and len(returned) == 2 and isinstance(returned[position], cls)):
+        parts = returned if isinstance(returned, tuple) else (returned,)
+        kinds = ("array" if isinstance(part, jax.Array) else type(part).__name__ for part in parts)
+        raise TypeError(f"{demand}, got ({', '.join(kinds)}).")
+
+
+def _require_flags(method: str, value: Any, shapes: list[tuple[int, ...]], meaning: str) -> None:
+    flags = None if value is None else jnp.asarray(value)
+    if flags is None or flags.dtype != bool or flags.shape not in shapes:
+        got = "None" if flags is None else f"dtype {flags.dtype} and shape {flags.shape}"
+        wanted = " or ".join(map(str, shapes))
+        raise ValueError(f"{method} returned {got}. Give {meaning}: dtype bool and shape {wanted}.")
+
+
+def _settle(what: str, origin: str, shapes: Shapes, updates: dict[str, Callable[[PyTree], PyTree]]) -> Shapes:
+    """Returns the shapes that a carried value keeps under `updates`, once its weakly typed leaves are promoted."""
+    while True:
+        before = shapes
+        for method, update in updates.items():
+            shapes = _promote(what, origin, method, shapes, jax.eval_shape(update, shapes))
+        if jax.tree.leaves(shapes) == jax.tree.leaves(before):
+            return _strong(shapes)
+
+
+def _promote(what: str, origin: str, method: str, old: Shapes, new: Shapes) -> Shapes:
+    if not trees.same_structure(old, new):
+        raise ValueError(
+            f"{method} returned {what} with the structure {trees.describe(new)}, but {origin} gave "
+            f"{trees.describe(old)}. The {what} must keep its structure: create every part of it in {origin}."
+        )
+
+    def promote_leaf(path: Any, a: Any, b: Any) -> Any:
+        got = f"{method} returned {what}{jax.tree_util.keystr(path)} with"
+        if a.shape != b.shape:
+            raise ValueError(
+                f"{got} shape {b.shape}, but {origin} gave {a.shape}. "
+                f"The {what} must keep its shape: allocate it in full in {origin}."
+            )
+        if a.dtype == b.dtype and not a.weak_type:
+            return a
+        if a.weak_type or b.weak_type:
+            joined = jax.eval_shape(jnp.add, a, b)
+            if a.weak_type or joined.dtype == a.dtype:
+                return joined
+        raise ValueError(
+            f"{got} dtype {b.dtype}, but {origin} gave {a.dtype}. The {what} must keep its dtype: cast one of the two."
+        )
+
+    return jax.tree.map_with_path(promote_leaf, old, new)
+
+
+def _strong(shapes: Shapes) -> Shapes:
+    return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), shapes)

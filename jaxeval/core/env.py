@@ -1,0 +1,86 @@
+"""The contract of an environment."""
+
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+
+from jaxeval.core.spaces import Discrete, Space
+from jaxeval.core.static_fields import make_static
+from jaxeval.core.trees import PyTree
+
+
+class Outcome(struct.PyTreeNode):
+    """What one step of a game gives.
+
+    Attributes:
+        reward: `[players]` reward of each seat.
+        terminated: one flag, or `[players]` flags: the rules of the game have ended it.
+        truncated: likewise, for a game that is cut short. The evaluator cuts at `max_steps` by itself.
+        metrics: arrays by name, summed over the episode unless `Env.max_metrics` names them.
+    """
+
+    reward: Any
+    terminated: Any
+    truncated: Any = False
+    metrics: dict[str, Any] = struct.field(default_factory=dict)
+
+
+class Env(struct.PyTreeNode):
+    """A game as pure functions of one state. Numbers are leaves, so tasks stack and new values never recompile.
+
+    Attributes:
+        num_players: the number of seats. A class attribute, a property or a field.
+        max_steps: the calls of `step` after which the evaluator truncates an episode. Likewise.
+        max_metrics: the metrics to report as their maximum over an episode, such as success on any step.
+    """
+
+    if TYPE_CHECKING:
+
+        @property
+        def num_players(self) -> int: ...
+        @property
+        def max_steps(self) -> int: ...
+        @property
+        def max_metrics(self) -> tuple[str, ...]: ...
+    else:
+        max_metrics = ()
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        make_static(cls, "num_players", "max_steps", "max_metrics")
+        super().__init_subclass__(**kwargs)
+
+    def reset(self, key: jax.Array) -> PyTree:
+        """Returns the state in which an episode starts."""
+        raise NotImplementedError(f"{type(self).__name__} must define reset(key).")
+
+    def step(self, key: jax.Array, state: PyTree, actions: tuple[jax.Array, ...]) -> tuple[PyTree, Outcome]:
+        """Plays one action per seat and never resets. A seat that is not to move sends zeros."""
+        raise NotImplementedError(f"{type(self).__name__} must define step(key, state, actions).")
+
+    def observe(self, state: PyTree, seat: int) -> PyTree:
+        """Returns what `seat` sees, as any pytree of arrays."""
+        raise NotImplementedError(f"{type(self).__name__} must define observe(state, seat).")
+
+    def action_space(self, seat: int) -> Space:
+        """Returns the `Discrete` or `Box` actions of `seat`."""
+        raise NotImplementedError(f"{type(self).__name__} must define action_space(seat).")
+
+    def to_move(self, state: PyTree) -> jax.Array:
+        """Returns `[players]` flags of the seats that act now. By default, everyone."""
+        return jnp.ones(self.num_players, bool)
+
+    def legal_actions(self, state: PyTree, seat: int) -> jax.Array | None:
+        """Returns `[n]` flags of the actions that `seat` may play, or None for a `Box`. By default, all."""
+        space = self.action_space(seat)
+        return jnp.ones(space.n, bool) if isinstance(space, Discrete) else None
+
+    def next_episode(self, key: jax.Array, state: PyTree, episode: jax.Array) -> PyTree:
+        """Returns the start of `episode` (1, 2, ...) from the last `state` of the one before. By default, a reset."""
+        return self.reset(key)
+
+
+def overrides(env: Env, method: str) -> bool:
+    """Says whether `env` replaces an optional method, so that the loop can leave out work for the default."""
+    return getattr(type(env), method) is not getattr(Env, method)

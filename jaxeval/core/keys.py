@@ -1,0 +1,66 @@
+"""Where every random key comes from.
+
+A key depends on the root key, the case, the run, a purpose, the episode and the step, and on nothing else. So chunks
+do not matter, more runs or episodes extend the same sample, and two agents meet the same luck.
+
+The first four are hashed with `fold_in`, once per run, into the key of a stream. The episode and the step are then
+counters in the two words of that key. Threefry and Philox are built to give independent draws for keys that count up
+(Salmon et al., 2011), and hashing twice more per draw would cost a small game a third of its speed.
+"""
+
+import dataclasses
+import enum
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+_COUNTER_BASED = ("threefry2x32", "philox4x32")
+
+
+class Purpose(enum.IntEnum):
+    RESET = 0
+    STEP = 1
+    SWITCH = 2
+    INIT = 3
+    ACT = 4
+
+
+def root_key(key: Any) -> jax.Array:
+    """Returns one random key of any type, legacy included, as a typed key of a counter-based generator."""
+    dtype = getattr(key, "dtype", None)
+    if dtype == jnp.uint32 and key.ndim > 0:
+        key = jax.random.wrap_key_data(key)
+    elif dtype is None or not jnp.issubdtype(dtype, jax.dtypes.prng_key):
+        raise TypeError(f"key must be a JAX random key, got {key!r}. Make one from a seed with jax.random.key(seed).")
+    if key.shape:
+        raise ValueError(f"key must be one key, got an array of them with shape {key.shape}. Map over it with vmap.")
+    if jax.random.key_impl(key) in _COUNTER_BASED:
+        return key
+    # This includes rbg, which under vmap draws a whole batch from its first key and would tie results to chunks.
+    return jax.random.wrap_key_data(jax.random.bits(key, (2,), jnp.uint32), impl=_COUNTER_BASED[0])
+
+
+@dataclasses.dataclass(frozen=True)
+class RunKeys:
+    """The keys of one run, with a stream for each purpose and seat. The compiler drops those that nobody uses."""
+
+    streams: dict[tuple[Purpose, int], jax.Array]
+
+    @classmethod
+    def derive(cls, root: jax.Array, case: ArrayLike | None, run: ArrayLike, num_players: int) -> "RunKeys":
+        """A `case` of None gives every case the same keys."""
+        key = jax.random.fold_in(root if case is None else jax.random.fold_in(root, case), run)
+        return cls(
+            {
+                (purpose, seat): jax.random.fold_in(key, purpose + seat * len(Purpose))
+                for purpose in Purpose
+                for seat in range(num_players if purpose in (Purpose.INIT, Purpose.ACT) else 1)
+            }
+        )
+
+    def __call__(self, purpose: Purpose, episode: ArrayLike, step: ArrayLike = 0, *, seat: int = 0) -> jax.Array:
+        stream = self.streams[purpose, seat]
+        counters = jnp.array([episode, step]).astype(jnp.uint32)
+        return jax.random.wrap_key_data(jax.random.key_data(stream) ^ counters, impl=jax.random.key_impl(stream))

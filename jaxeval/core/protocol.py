@@ -1,0 +1,55 @@
+"""What a result knows about how it was made, beside its arrays."""
+
+import dataclasses
+
+import numpy as np
+
+
+@dataclasses.dataclass(frozen=True)
+class Cases:
+    """Says what each case is. With `N` members, case `i` is member `i % N` in seat `seats[i // N]`.
+
+    Attributes:
+        num_members: the size of the pools.
+        seats: the seats that the agent takes.
+        noun: what a member is: "opponent", "task" or "agent".
+        names: the name of each member; None if they go by their indices.
+        groups: the group of each member; None if there are no groups.
+        indices: the place of each member in the pool that was evaluated; None if that is all of the pool.
+    """
+
+    num_members: int
+    seats: tuple[int, ...]
+    noun: str
+    names: tuple[str, ...] | None
+    groups: tuple[str, ...] | None
+    indices: tuple[int, ...] | None = None
+
+    def __len__(self) -> int:
+        return self.num_members * len(self.seats)
+
+    @property
+    def pool_indices(self) -> np.ndarray:
+        """`[member]` the place of each member in the pool that was evaluated."""
+        return np.arange(self.num_members, dtype=np.int32) if self.indices is None else np.array(self.indices, np.int32)
+
+
+@dataclasses.dataclass(frozen=True)
+class Protocol:
+    """The settings of an evaluation that its shapes do not show.
+
+    Attributes:
+        env: the class of the game, or the classes of the tasks.
+        agent: likewise, of the agent.
+        history: the history that was given in place of the agent's own, as text; or None.
+        switching: how opponents changed, as text; or None.
+        share_randomness: whether all cases had the same random numbers.
+        key_type: the generator that `Result.key_data` belongs to.
+    """
+
+    env: str
+    agent: str
+    history: str | None
+    switching: str | None
+    share_randomness: bool
+    key_type: str

@@ -1,0 +1,1 @@
+"""Games, each with its scripted players and pools."""

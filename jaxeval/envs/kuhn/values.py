@@ -1,0 +1,79 @@
+"""Exact values and best responses of Kuhn poker strategies. A batch or a pool of strategies gives one answer each."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxeval import Pool
+from jaxeval.envs.kuhn.strategies import Strategy
+
+_WINS = np.sign(np.subtract.outer(np.arange(3), np.arange(3)))  # [first card, second card]
+# Where two actions are worth the same, a best response bets or calls with a king only.
+_MARGIN = np.tile([1e-7, 1e-7, -1e-7], 2)
+
+
+def expected_return(strategy: Strategy | Pool, opponent: Strategy | Pool, seat: int = 0) -> jax.Array:
+    """Returns what `strategy` earns per hand in `seat` against `opponent`."""
+    strategy, opponent = _batch(strategy), _batch(opponent)
+    if seat not in (0, 1):
+        raise ValueError(f"seat must be 0 or 1, got {seat!r}.")
+    return _value(strategy.first, opponent.second) if seat == 0 else -_value(opponent.first, strategy.second)
+
+
+def best_response(opponent: Strategy | Pool) -> Strategy | Pool:
+    """Returns the pure strategy that earns most against `opponent` in both seats; for a pool, a pool of them."""
+    response = _respond(_batch(opponent), to_each=True)
+    return Pool.stacked(response) if isinstance(opponent, Pool) else response
+
+
+def best_fixed(opponents: Strategy | Pool) -> Strategy:
+    """Returns the one strategy with the best mean over `opponents`: the bar that adaptation has to beat."""
+    return _respond(_batch(opponents), to_each=False)
+
+
+def best_response_value(opponent: Strategy | Pool, seat: int = 0) -> jax.Array:
+    """Returns the most that any player in `seat` can earn per hand against `opponent`."""
+    return expected_return(best_response(opponent), opponent, seat)
+
+
+def exploitability(strategy: Strategy | Pool) -> jax.Array:
+    """Returns what a best response earns against `strategy`, averaged over both seats; 0 at an equilibrium."""
+    return (best_response_value(strategy, 0) + best_response_value(strategy, 1)) / 2
+
+
+def _batch(players: Strategy | Pool) -> Strategy:
+    kinds = players.kinds if isinstance(players, Pool) else (players,)
+    if len(kinds) != 1 or not isinstance(kinds[0], Strategy):
+        raise TypeError(f"Exact values need a kuhn.Strategy or a pool of them alone, got {players!r}.")
+    first, second = jnp.asarray(kinds[0].first, float), jnp.asarray(kinds[0].second, float)
+    if first.shape[-1:] != (6,) or first.shape != second.shape:
+        raise ValueError(f"A Strategy holds 6 probabilities a seat, got the shapes {first.shape} and {second.shape}.")
+    return Strategy(first, second)
+
+
+@jax.jit
+def _value(first: jax.Array, second: jax.Array) -> jax.Array:
+    """Averages the winnings of seat 0 over the six deals."""
+    bets, calls = first[..., :3, None], first[..., 3:, None]
+    second_bets, second_calls = second[..., None, :3], second[..., None, 3:]
+    after_bet = second_calls * 2 * _WINS + (1 - second_calls)
+    facing_bet = calls * 2 * _WINS - (1 - calls)
+    after_check = second_bets * facing_bet + (1 - second_bets) * _WINS
+    return jnp.sum(bets * after_bet + (1 - bets) * after_check, axis=(-2, -1), where=_WINS != 0) / 6
+
+
+@jax.jit(static_argnames="to_each")
+def _respond(opponent: Strategy, to_each: bool) -> Strategy:
+    """The value is linear in each probability, so the sign of its slope gives the best action."""
+    total = jnp.sum if to_each else jnp.mean
+    slope_first = jax.grad(lambda first: total(_value(first, opponent.second)))
+    slope_second = jax.grad(lambda second: -total(_value(opponent.first, second)))
+    never = jnp.zeros(opponent.first.shape if to_each else 6)
+
+    def choose(slope: jax.Array) -> jax.Array:
+        return (slope > _MARGIN).astype(never.dtype)
+
+    # Seat 0 settles its calls as if it always checked, and only then its bets.
+    calls = choose(slope_first(never)).at[..., :3].set(0)
+    first = choose(slope_first(calls)).at[..., 3:].set(calls[..., 3:])
+    return Strategy(first, choose(slope_second(never)))

@@ -1,0 +1,1 @@
+"""Tables, plots, logs and files: the only code that formats or writes."""
