@@ -8,11 +8,11 @@ import numpy as np
 
 from jaxeval.core.agent import Agent
 from jaxeval.core.arguments import is_concrete, positive_int
-from jaxeval.core.pairing import pair_up
 from jaxeval.core.env import Env
 from jaxeval.core.history import History, HistorySpec
 from jaxeval.core.keys import root_key
 from jaxeval.core.loop import play_job
+from jaxeval.core.pairing import pair_up
 from jaxeval.core.pool import Pool
 from jaxeval.core.protocol import Protocol
 from jaxeval.core.run import Job
@@ -99,7 +99,11 @@ def evaluate(
         key_type=str(jax.random.key_impl(key)),
     )
     return Result(
-        **play_job(job), labels=pairing.labels, key_data=jax.random.key_data(key), cases=pairing.cases, protocol=protocol
+        **play_job(job),
+        labels=pairing.labels,
+        key_data=jax.random.key_data(key),
+        cases=pairing.cases,
+        protocol=protocol,
     )
 
 

@@ -15,7 +15,8 @@ from jaxeval.core.protocol import Cases, Protocol
 from jaxeval.core.trees import PyTree
 from jaxeval.report.overview import Overview
 from jaxeval.report.table import Table
-from jaxeval.stats.moments import average
+from jaxeval.report.text import counted
+from jaxeval.stats.moments import average, count_true
 from jaxeval.stats.summary import summarize
 
 
@@ -125,7 +126,28 @@ class Result(struct.PyTreeNode):
         return self.returns if metric is None else self.metrics[metric]
 
     def _title(self) -> str:
-        return f"{self.protocol.agent} on {self.protocol.env}"
+        sizes = zip(self.returns.shape[-3:], ("case", "run", "episode"), strict=True)
+        return f"{self.protocol.agent} on {self.protocol.env}: " + " x ".join(counted(*size) for size in sizes)
 
     def _notes(self) -> list[str]:
-        return []
+        num_runs = self.returns.shape[-2]
+        notes = [
+            f"Mean per episode, with intervals over {num_runs:,} runs."
+            if num_runs > 1
+            else "Mean per episode. With one run there is no interval: raise num_runs."
+        ]
+        if self.protocol.switching is not None:
+            notes.append(f"Opponents switch by {self.protocol.switching}; a row is named after its case's own.")
+        if num_truncated := count_true(self.truncated):
+            notes.append(
+                f"{num_truncated:,} of {self.returns.size:,} episodes were truncated, and count as they stood."
+            )
+        if num_invalid := count_true(self.invalid):
+            invalid = np.asarray(self.invalid)
+            *_, case, run, episode = np.unravel_index(invalid.argmax(), invalid.shape)
+            notes.append(
+                f"Invalid: {num_invalid:,} of {invalid.size:,} episodes had an illegal action or a non-finite reward, "
+                f"and make their means NaN. The first is case {case} ({self.cases.noun} {self.names[case]}), "
+                f"run {run}, episode {episode}; result.invalid marks them all."
+            )
+        return notes

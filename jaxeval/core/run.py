@@ -9,12 +9,12 @@ import jax.numpy as jnp
 from flax import struct
 
 from jaxeval.core import trees
-from jaxeval.core.pairing import Cohort, Party, line_up
 from jaxeval.core.contracts import GameShapes, game_shapes
 from jaxeval.core.env import Env, overrides
 from jaxeval.core.episode import Episode
 from jaxeval.core.history import History, HistorySpec
 from jaxeval.core.keys import Purpose, RunKeys
+from jaxeval.core.pairing import Cohort, Party, line_up
 from jaxeval.core.player import Knowledge, Player
 from jaxeval.core.step import Step
 from jaxeval.core.switching import Switching, opponents_met

@@ -1,0 +1,49 @@
+"""Turns what is typed after a flag into the object that it names."""
+
+import difflib
+import importlib
+import re
+import sys
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from jaxeval import RandomPeriod, Schedule
+
+_T = TypeVar("_T")
+
+
+def choose(what: str, name: str, options: Mapping[str, _T], otherwise: str = "") -> _T:
+    """Looks up `name` in any letter case, with hyphens or underscores."""
+    spelling = name.strip().lower().replace("_", "-")
+    if spelling in options:
+        return options[spelling]
+    guess = "".join(f" Did you mean {near!r}?" for near in difflib.get_close_matches(spelling, options, 1))
+    raise ValueError(f"There is no {what} {name!r}.{guess} Choose from {', '.join(options)}{otherwise}.")
+
+
+def call_factory(reference: str) -> Any:
+    """Calls the function that `module:factory` names. As under `python -m`, the module may be in the current folder."""
+    module_name, _, name = reference.partition(":")
+    if not all(part.isidentifier() for part in (*module_name.split("."), name)):
+        raise ValueError(f"{reference!r} is not of the form module:factory, as in my_agents:make for my_agents.py.")
+    if "" not in sys.path:
+        sys.path.insert(0, "")
+    try:
+        module = importlib.import_module(module_name)
+    except ModuleNotFoundError as error:
+        if not f"{module_name}.".startswith(f"{error.name}."):
+            raise
+        raise ValueError(f"There is no module {module_name!r} in this folder or on the Python path.") from None
+    if not callable(factory := getattr(module, name, None)):
+        raise ValueError(f"The module {module_name} has no function {name!r}. It should take no arguments.")
+    return factory()
+
+
+def parse_switching(text: str) -> Schedule | RandomPeriod:
+    if period := re.fullmatch(r"\s*(\d+)\s*-\s*(\d+)\s*", text):
+        return RandomPeriod(*map(int, period.groups()))
+    if re.fullmatch(r"\s*\d+(\s*,\s*\d+)*\s*", text):
+        return Schedule([int(length) for length in text.split(",")])
+    raise ValueError(
+        f"--switching takes segment lengths such as 50,50 or a range of periods such as 5-20, got {text!r}."
+    )

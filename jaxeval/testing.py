@@ -1,0 +1,104 @@
+"""Checks for your own environments and agents. Each returns None, or raises an error that names the fault."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxeval import Agent, Env, Pool, RandomAgent, Result, Step, evaluate
+
+__all__ = ["check_agent", "check_env"]
+
+
+def check_env(env: Env | Pool, *, num_runs: int = 8, num_episodes: int = 2) -> None:
+    """Plays random legal actions in every seat of `env`, or of each task in a pool.
+
+    Beyond the shapes and dtypes that `evaluate` always checks, it requires that the methods are pure, that a seat
+    which is to move has a legal action, and that rewards, metrics and observations are finite.
+    """
+    opponents = RandomAgent() if _num_players(env) > 1 else None
+    result = _play_checked(env, RandomAgent(), opponents, 0, num_runs, num_episodes)
+    _require(result, _GAME_FAULTS, result.protocol.env)
+
+
+def check_agent(
+    env: Env | Pool,
+    agent: Agent | Pool,
+    opponents: Any = None,
+    *,
+    seat: int = 0,
+    num_runs: int = 8,
+    num_episodes: int = 3,
+) -> None:
+    """Plays `agent` in `seat` against `opponents`, who by default play at random.
+
+    Beyond the shapes and dtypes that `evaluate` always checks, it requires that the methods are pure, that every
+    action is legal, and that memory and extras hold no NaN.
+    """
+    if opponents is None and _num_players(env) > 1:
+        opponents = RandomAgent()
+    result = _play_checked(env, agent, opponents, seat, num_runs, num_episodes)
+    _require(result, _AGENT_FAULTS, result.protocol.agent)
+    _require(result, _GAME_FAULTS, result.protocol.env)
+    if result.invalid.any():
+        raise ValueError(
+            f"{result.protocol.agent} or an opponent played an action that is out of range, masked or not finite. "
+            "Keep to timestep.action_space and timestep.legal_actions; NaN logits count as such an action."
+        )
+
+
+_GAME_FAULTS = {
+    "stuck": "lets a seat move with no legal action. Allow at least one, or leave the seat out of to_move",
+    "obs": "gave an observation that is not finite",
+    "rewards": "gave a reward that is not finite",
+    "metrics": "gave a metric that is not finite",
+}
+_AGENT_FAULTS = {"memory": "has NaN in its memory", "extras": "has NaN in the extras of its decision"}
+
+
+def _num_players(env: Any) -> int:
+    return getattr(env.kinds[0] if isinstance(env, Pool) else env, "num_players", 1)
+
+
+def _play_checked(env: Any, agent: Any, opponents: Any, seat: int, num_runs: int, num_episodes: int) -> Result:
+    """Returns a result whose trajectory flags the faults of each step, having checked that the program is pure."""
+
+    def trace() -> Any:
+        def play(key: jax.Array) -> Result:
+            # A new function for `record` makes JAX trace every method again.
+            options: dict[str, Any] = {"seat": seat, "record": lambda step: _faults(step)}
+            return evaluate(key, env, agent, opponents, num_runs=num_runs, num_episodes=num_episodes, **options)
+
+        return jax.jit(play).lower(jax.random.key(0))
+
+    first, second = trace(), trace()
+    if first.as_text() != second.as_text():
+        raise ValueError(
+            "Two traces of the same game gave different programs, so a method is not pure. Compiling would freeze its "
+            "values. Draw from the key that it is given, not from NumPy or random, and keep counters in the state."
+        )
+    return first.compile()(jax.random.key(0))
+
+
+def _faults(step: Step) -> dict[str, jax.Array]:
+    def anywhere(test: Any, tree: Any) -> jax.Array:
+        floats = [leaf for leaf in jax.tree.leaves(tree) if jnp.issubdtype(jnp.result_type(leaf), jnp.inexact)]
+        return jnp.any(jnp.array([jnp.any(test(leaf)) for leaf in floats], bool))
+
+    stuck = [step.acted[seat] & ~jnp.any(legal) for seat, legal in enumerate(step.legal_actions) if legal is not None]
+    return {
+        "stuck": jnp.any(jnp.array(stuck, bool)),
+        **{name: anywhere(lambda x: ~jnp.isfinite(x), getattr(step, name)) for name in ("obs", "rewards", "metrics")},
+        **{name: anywhere(jnp.isnan, getattr(step, name)) for name in _AGENT_FAULTS},
+    }
+
+
+def _require(result: Result, faults: dict[str, str], culprit: str) -> None:
+    for name, complaint in faults.items():
+        if len(places := np.argwhere(result.trajectory[name])):
+            case, run, episode, step = places[0]
+            raise ValueError(
+                f"{culprit} {complaint}. It first happened in case {case}, run {run}, episode {episode}, step {step}; "
+                "evaluate with jax.random.key(0) and record=True to see that step."
+            )

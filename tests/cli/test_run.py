@@ -1,0 +1,57 @@
+import subprocess
+import sys
+
+import pytest
+
+from jaxeval.cli import main
+
+
+def mean_row(printed):
+    return [line for line in printed.splitlines() if line.startswith("mean")][-1].split()
+
+
+def test_the_main_job():
+    finished = subprocess.run([sys.executable, "-m", "jaxeval", "run", "kuhn"], capture_output=True, text=True)
+    assert (finished.returncode, finished.stderr) == (0, "")
+    _, mean, low, high, *yardsticks = mean_row(finished.stdout)
+    assert yardsticks == ["-0.0556", "0.0214", "0.0769"]
+    assert abs(float(mean) - 0.0559) < float(high[:-1]) - float(low[1:-1]) < 0.01
+
+
+def test_an_agent_from_a_module_in_the_current_folder(tmp_path, monkeypatch, capsys):
+    source = (
+        "from jaxeval.envs import kuhn\nbold = lambda: kuhn.opponent(*[1] * 6)\nmeek = lambda: kuhn.opponent(*[0] * 6)"
+    )
+    (tmp_path / "my_players.py").write_text(source)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    main(["run", "kuhn", "--agent", "my_players:bold", "--pool", "my_players:meek", "--runs", "1", "--seat", "all"])
+    printed = capsys.readouterr().out
+    assert float(mean_row(printed)[-1]) == 1
+    assert "no interval" in printed
+
+
+def test_yardsticks_follow_the_opponents_that_were_met(capsys):
+    flags = "--switching 1,3 --episodes 4 --runs 2 --history 3 --when-full drop_oldest --drop-ratio 0.5"
+    main(["run", "Kuhn", *flags.split()])
+    first_row = capsys.readouterr().out.splitlines()[3].split()
+    assert float(first_row[-1]) == pytest.approx((0.127769 + 3 * 0.083647) / 4, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("kun", "Did you mean 'kuhn'"),
+        ("kuhn --agent bays", "Did you mean 'bayes'"),
+        ("kuhn --agent nowhere:make", "no module 'nowhere'"),
+        ("kuhn --agent json:make", "has no function 'make'"),
+        ("kuhn --runs 0", "positive integer"),
+        ("kuhn --seed 4294967296", "--seed must be"),
+        ("kuhn --switching 5,5", "sums to 10"),
+        ("kuhn --switching often", "such as 50,50"),
+    ],
+)
+def test_bad_flags(arguments, message, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["run", *arguments.split()])
+    assert message in capsys.readouterr().err

@@ -1,0 +1,55 @@
+"""What many tests need: reference cases, a count of compilations, and the rule for matching a sampled figure."""
+
+import contextlib
+import json
+import os
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+KEY = jax.random.key(0)
+
+_FOLDER = os.environ.get("JAXEVAL_REFERENCE")
+REFERENCE = Path(_FOLDER).resolve() if _FOLDER else None
+_NO_REFERENCE = "JAXEVAL_REFERENCE does not name a folder of reference data"
+
+
+def reference(test):
+    """Marks a test that reads the reference folder."""
+    return pytest.mark.reference(pytest.mark.skipif(REFERENCE is None, reason=_NO_REFERENCE)(test))
+
+
+def read_reference(name):
+    return json.loads((REFERENCE / name).read_text())
+
+
+def reference_cases(name):
+    """Runs a test once for each `case` in a reference file."""
+    cases = read_reference(name)["cases"] if REFERENCE else [{}]
+    ids = [str(case.get("name", case.get("id", index))) for index, case in enumerate(cases)]
+    return lambda test: reference(pytest.mark.parametrize("case", cases, ids=ids)(test))
+
+
+def assert_matches(samples, expected, expected_error=0.0):
+    """Requires the mean of independent `samples` to lie within four combined standard errors of `expected`."""
+    samples = np.asarray(samples, float).ravel()
+    error = np.hypot(samples.std(ddof=1) / np.sqrt(len(samples)), expected_error)
+    assert abs(samples.mean() - expected) <= 4 * error, f"{samples.mean()} against {expected}, error {error}"
+
+
+@contextlib.contextmanager
+def compilations():
+    """Yields a list that gains an entry for each program that is compiled meanwhile."""
+    seen = []
+
+    def listen(event, duration, **details):
+        if event == "/jax/core/compile/backend_compile_duration":
+            seen.append(details.get("fun_name"))
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        yield seen
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)
