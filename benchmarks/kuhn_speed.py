@@ -170,9 +170,7 @@ def main():
         hands = timing.output.size
         require_close(name, timing.output.mean(), exact[: hands // NUM_HANDS].mean(), 4 * 2 / hands**0.5)
         rate = hands / timing.warm
-        print(
-            f"{name:22} {rate:12,.0f} hands/s   jaxeval is {ours / rate:6.2f}x   compile {max(timing.compile, 0):.1f} s"
-        )
+        print(f"{name:22} {rate:12,.0f} hands/s   jaxeval is {ours / rate:6.2f}x   compile {timing.compile:.1f} s")
 
 
 if __name__ == "__main__":

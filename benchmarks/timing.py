@@ -18,7 +18,7 @@ class Timing:
     @property
     def compile(self):
         """Tracing and compiling: what the first call takes beyond a warm one."""
-        return self.first_call - self.warm
+        return max(self.first_call - self.warm, 0)
 
 
 def seconds(function):

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxeval.stats.moments import as_float, deviation, rough_centre, running_mean
 
 _KEYS = ("{}", "{}_per_opponent", "cur_{}", "cumul_{}")
+_VALUES_AT_A_TIME = 2**22  # XLA stores the differences that it sums, which would triple the memory of a result.
 
 
 def summarize(returns: jax.Array, metrics: dict[str, jax.Array]) -> dict[str, jax.Array]:
@@ -27,13 +28,17 @@ def _figures(values: jax.Array, num_leading: int) -> list[tuple[jax.Array, jax.A
     """Returns the mean and the deviation over runs for each of `_KEYS`."""
     if num_leading:
         return jax.vmap(functools.partial(_figures, num_leading=num_leading - 1))(values)
-    by_run = jnp.swapaxes(as_float(values), 0, 1)  # [run, case, episode, ...]
+    values, num_runs = as_float(values), values.shape[1]
+    # Each figure is a centre plus `[run, ...]` offsets from it, which keep their digits.
+    reduced_axes = (0, 1, 2), (1, 2), (0, 1)
+    centres = [rough_centre(values, axes) for axes in reduced_axes]
 
-    def split(axes: tuple[int, ...]) -> tuple[jax.Array, jax.Array]:
-        """Averages over `axes`, into a centre and the `[run, ...]` offsets from it, which keep their digits."""
-        centre = rough_centre(by_run, (0, *axes))
-        return jnp.squeeze(centre, (0, *axes)), jnp.mean(by_run - centre, axes)
+    def offsets_of(run: jax.Array) -> list[jax.Array]:
+        one_run = values[:, run, None]
+        return [jnp.mean(one_run - centre, axes) for centre, axes in zip(centres, reduced_axes, strict=True)]
 
-    overall, per_case, (centres, offsets) = split((1, 2)), split((2,)), split((1,))
-    parts = overall, per_case, (centres, offsets), (running_mean(centres, 0), running_mean(offsets, 1))
+    runs_at_a_time = min(num_runs, 1 + _VALUES_AT_A_TIME * num_runs // max(values.size, 1))
+    offsets = jax.lax.map(offsets_of, jnp.arange(num_runs), batch_size=runs_at_a_time)
+    parts = list(zip(map(jnp.squeeze, centres, reduced_axes), offsets, strict=True))
+    parts.append((running_mean(parts[-1][0], 0), running_mean(parts[-1][1], 1)))
     return [(centre + jnp.mean(offset, 0), deviation(offset)) for centre, offset in parts]
