@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 
 from jaxeval.core.spaces import Discrete, Space
@@ -79,6 +80,14 @@ class Env(struct.PyTreeNode):
     def next_episode(self, key: jax.Array, state: PyTree, episode: jax.Array) -> PyTree:
         """Returns the start of `episode` (1, 2, ...) from the last `state` of the one before. By default, a reset."""
         return self.reset(key)
+
+    def render_text(self, state: PyTree) -> str:
+        """Returns a picture of `state` in text. Optional; it runs on the host, with NumPy leaves."""
+        raise NotImplementedError(f"{type(self).__name__} has no text picture. Define render_text(state).")
+
+    def render_rgb(self, state: PyTree) -> np.ndarray:
+        """Returns a `[row, column, 3]` uint8 picture of `state`. Optional; it runs on the host, with NumPy leaves."""
+        raise NotImplementedError(f"{type(self).__name__} has no RGB picture. Define render_rgb(state).")
 
 
 def overrides(env: Env, method: str) -> bool:

@@ -1,0 +1,66 @@
+"""Visits to the key place of a game: their statistics, and PACE's bonuses for them.
+
+An *interaction* is a block of consecutive episodes of a run. It is counted by itself, whatever the history does.
+"""
+
+from typing import Any, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+
+__all__ = ["VisitBonus", "VisitStatistics", "visit_statistics"]
+
+
+class VisitBonus(struct.PyTreeNode):
+    """Pays `amount` on every step at the key place, or on the first such step of each episode or interaction.
+
+    A game keeps one flag, `paid`, in its state: False after `reset`, then as `pay` and `carry_over` give it.
+    """
+
+    amount: Any = 0.0
+    per: Literal["step", "episode", "interaction"] = struct.field(pytree_node=False, default="step")
+    episodes_per_interaction: int = struct.field(pytree_node=False, default=5)
+
+    def __post_init__(self) -> None:
+        if self.per not in ("step", "episode", "interaction"):
+            raise ValueError(f"VisitBonus.per must be 'step', 'episode' or 'interaction', got {self.per!r}.")
+        _check_length(self.episodes_per_interaction)
+
+    def pay(self, paid: jax.Array, visiting: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Returns the bonus of a step, and the new `paid`."""
+        due = visiting if self.per == "step" else visiting & jnp.logical_not(paid)
+        return jnp.where(due, self.amount, 0), paid | visiting
+
+    def carry_over(self, paid: jax.Array, episode: jax.Array) -> jax.Array:
+        """Returns `paid` for the start of `episode`, from its value at the end of the one before."""
+        return paid & (self.per == "interaction") & (episode % self.episodes_per_interaction != 0)
+
+
+class VisitStatistics(NamedTuple):
+    """Figures of each whole interaction. An invalid episode makes both NaN.
+
+    Attributes:
+        episodes: `[..., interaction]` the episodes with a visit.
+        first: `[..., interaction]` the index within the interaction of the first such episode; NaN if there is none.
+    """
+
+    episodes: jax.Array
+    first: jax.Array
+
+
+def visit_statistics(visits: jax.Array, episodes_per_interaction: int = 5) -> VisitStatistics:
+    """Reduces `[..., episode]` steps at the key place, as in `result.metrics["visits"]`, to whole interactions."""
+    _check_length(episodes_per_interaction)
+    visits = jnp.asarray(visits)
+    whole = visits.shape[-1] // episodes_per_interaction
+    blocks = visits[..., : whole * episodes_per_interaction].reshape(
+        *visits.shape[:-1], whole, episodes_per_interaction
+    )
+    count = jnp.where(jnp.isnan(blocks).any(-1), jnp.nan, jnp.sum(blocks > 0, -1))
+    return VisitStatistics(count, jnp.where(count > 0, jnp.argmax(blocks > 0, -1), jnp.nan))
+
+
+def _check_length(episodes: int) -> None:
+    if not isinstance(episodes, int) or episodes < 1:
+        raise ValueError(f"episodes_per_interaction must be a positive integer, got {episodes!r}.")
