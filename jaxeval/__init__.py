@@ -1,5 +1,7 @@
 """Evaluates an agent against a population of opponents, partners or tasks in one compiled call."""
 
+from jaxeval import report, stats
+from jaxeval.comparison import Comparison, compare
 from jaxeval.core.agent import Agent, Decision, RandomAgent, TimeStep
 from jaxeval.core.env import Env, Outcome
 from jaxeval.core.history import History, HistorySpec
@@ -8,12 +10,17 @@ from jaxeval.core.records import Record
 from jaxeval.core.spaces import Box, Discrete
 from jaxeval.core.step import Step
 from jaxeval.core.switching import RandomPeriod, Schedule
-from jaxeval.evaluation import evaluate
-from jaxeval.result import Result
+from jaxeval.evaluation import cross_play, evaluate
+from jaxeval.matrix import CrossPlay
+from jaxeval.result import Result, load_result
+
+__version__ = "0.1.0"
 
 __all__ = [
     "Agent",
     "Box",
+    "Comparison",
+    "CrossPlay",
     "Decision",
     "Discrete",
     "Env",
@@ -28,5 +35,10 @@ __all__ = [
     "Schedule",
     "Step",
     "TimeStep",
+    "compare",
+    "cross_play",
     "evaluate",
+    "load_result",
+    "report",
+    "stats",
 ]

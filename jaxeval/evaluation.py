@@ -1,4 +1,4 @@
-"""The one call."""
+"""The one call, and its form for every pair of two pools."""
 
 from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
@@ -12,12 +12,13 @@ from jaxeval.core.env import Env
 from jaxeval.core.history import History, HistorySpec
 from jaxeval.core.keys import root_key
 from jaxeval.core.loop import play_job
-from jaxeval.core.pairing import pair_up
+from jaxeval.core.pairing import Pairing, cross_up, pair_up
 from jaxeval.core.pool import Pool
-from jaxeval.core.protocol import Protocol
+from jaxeval.core.protocol import Protocol, library_versions
 from jaxeval.core.run import Job
 from jaxeval.core.step import Step
 from jaxeval.core.switching import Switching, checked_switching, describe_switching
+from jaxeval.matrix import CrossPlay
 from jaxeval.report.progress import show_progress
 from jaxeval.result import Result
 
@@ -66,9 +67,63 @@ def evaluate(
         batch_size: the most games to play at a time. It bounds working memory and changes no result.
         progress: shows a progress bar on standard error.
     """
+    pairing = pair_up(env, agent, opponents, seat, switches=switching is not None)
+    return _play(
+        key,
+        pairing,
+        num_episodes=num_episodes,
+        num_runs=num_runs,
+        history=history,
+        switching=switching,
+        share_randomness=share_randomness,
+        record=record,
+        return_history=return_history,
+        batch_size=batch_size,
+        progress=progress,
+    )
+
+
+def cross_play(
+    key: jax.Array,
+    env: Env,
+    agents: _Members,
+    opponents: _Members,
+    *,
+    num_episodes: int = 1,
+    num_runs: int = 1,
+    seat: int | Literal["all"] = 0,
+    history: HistorySpec | None = None,
+    share_randomness: bool = False,
+    batch_size: int | None = None,
+    progress: bool = False,
+) -> CrossPlay:
+    """Plays every one of `agents` with every one of `opponents`. The options are those of `evaluate`.
+
+    It is one compiled call, with a loop for each pair of kinds and each seat. Weights are not copied for each pair.
+    """
+    pairing, names = cross_up(env, agents, opponents, seat)
+    options: dict[str, Any] = {"history": history, "share_randomness": share_randomness, "batch_size": batch_size}
+    return CrossPlay(
+        _play(key, pairing, num_episodes=num_episodes, num_runs=num_runs, progress=progress, **options), *names
+    )
+
+
+def _play(
+    key: jax.Array,
+    pairing: Pairing,
+    *,
+    num_episodes: int,
+    num_runs: int,
+    history: HistorySpec | History | None,
+    share_randomness: bool,
+    batch_size: int | None,
+    progress: bool,
+    switching: Switching | None = None,
+    record: bool | Callable[[Step], Any] | None = None,
+    return_history: bool = False,
+) -> Result:
     key = root_key(key)
     num_episodes, num_runs = positive_int("num_episodes", num_episodes), positive_int("num_runs", num_runs)
-    pairing = pair_up(env, agent, opponents, seat, switches=switching is not None)
     shape = (len(pairing.cases), num_runs, num_episodes)
     _check_history(history, shape[:2])
     if switching is not None:
@@ -97,14 +152,11 @@ def evaluate(
         switching=None if switching is None else describe_switching(switching),
         share_randomness=job.share_randomness,
         key_type=str(jax.random.key_impl(key)),
+        versions=library_versions(),
+        device=jax.local_devices()[0].device_kind,
     )
-    return Result(
-        **play_job(job),
-        labels=pairing.labels,
-        key_data=jax.random.key_data(key),
-        cases=pairing.cases,
-        protocol=protocol,
-    )
+    described = {"labels": pairing.labels, "cases": pairing.cases, "protocol": protocol}
+    return Result(**play_job(job), key_data=jax.random.key_data(key), **described)
 
 
 def _check_history(history: Any, cases_by_runs: tuple[int, int]) -> None:

@@ -1,7 +1,8 @@
 """What `evaluate` returns."""
 
+import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal, Self
 
 import jax
 import jax.numpy as jnp
@@ -9,15 +10,16 @@ import numpy as np
 from flax import struct
 
 from jaxeval import stats
-from jaxeval.core.arguments import is_concrete
-from jaxeval.core.history import History
+from jaxeval.core.arguments import is_concrete, is_int
+from jaxeval.core.history import History, HistorySpec
 from jaxeval.core.protocol import Cases, Protocol
+from jaxeval.core.records import Record
+from jaxeval.core.step import Step
 from jaxeval.core.trees import PyTree
-from jaxeval.report.overview import Overview
+from jaxeval.report import archive, loggers, overview
 from jaxeval.report.table import Table
-from jaxeval.report.text import counted
-from jaxeval.stats.moments import average, count_true
 from jaxeval.stats.summary import summarize
+from jaxeval.stats.units import Units
 
 
 class Result(struct.PyTreeNode):
@@ -40,6 +42,7 @@ class Result(struct.PyTreeNode):
         reward_dropped: likewise, for the reward-drop rule alone.
         history: `[case, run]` the agent's history at the end, if `return_history` was set.
         trajectory: `[case, run, episode, step, ...]` what `record` asked for, or None.
+        axes: the names that `with_axes` gave the leading axes.
     """
 
     returns: jax.Array
@@ -57,16 +60,17 @@ class Result(struct.PyTreeNode):
     reward_dropped: jax.Array | None = None
     history: History | None = None
     trajectory: PyTree = None
+    axes: tuple[str, ...] = struct.field(pytree_node=False, default=())
 
     @property
     def names(self) -> tuple[str, ...]:
         """The name of each case."""
-        return (self.cases.names or tuple(map(str, self.cases.pool_indices))) * len(self.cases.seats)
+        return self.cases.member_names * len(self.cases.seats)
 
     @property
     def groups(self) -> tuple[str, ...]:
         """The group of each case; "" for none."""
-        return (self.cases.groups or ("",) * self.cases.num_members) * len(self.cases.seats)
+        return self.cases.member_groups * len(self.cases.seats)
 
     @property
     def seats(self) -> tuple[int, ...]:
@@ -81,6 +85,42 @@ class Result(struct.PyTreeNode):
         members = np.tile(self.cases.pool_indices, len(self.cases.seats))
         return jnp.broadcast_to(members[:, None, None], self.returns.shape)
 
+    @property
+    def unit(self) -> str:
+        """What the intervals take to be independent: "seed" if there is such an axis, else "run"."""
+        return self._units().name
+
+    def with_axes(self, *names: Literal["seed", "checkpoint"]) -> Self:
+        """Names the leading axes that `vmap`, `scan` or stacking has added, outermost first.
+
+        Training seeds become the unit of every interval. Checkpoints stay apart, as a further axis of each figure.
+        """
+        leading = self.returns.shape[:-3]
+        if len(names) != len(leading) or len(set(names) & {"seed", "checkpoint"}) != len(names):
+            raise ValueError(
+                f"The result has the leading axes {leading}. Name each one 'seed' or 'checkpoint', got {names}."
+            )
+        return self.replace(axes=names)
+
+    def at_checkpoint(self, index: int) -> Self:
+        """Returns the result of one checkpoint."""
+        if "checkpoint" not in self._units().axes:
+            raise ValueError("The result has no checkpoint axis. Name one with result.with_axes.")
+        axis = self.axes.index("checkpoint")
+        if not is_int(index) or not -(count := self.returns.shape[axis]) <= index < count:
+            raise ValueError(f"There is no checkpoint {index!r} among the {self.returns.shape[axis]}.")
+        chosen = jax.tree.map(lambda leaf: leaf[(*[slice(None)] * axis, index)], self)
+        return chosen.replace(axes=self.axes[:axis] + self.axes[axis + 1 :])
+
+    def by_group(self) -> dict[str, Self]:
+        """Returns the result of each group."""
+        groups = np.array(self.cases.member_groups, object)
+        return {group: self._part(np.flatnonzero(groups == group), self.cases.seats) for group in dict.fromkeys(groups)}
+
+    def by_seat(self) -> dict[int, Self]:
+        """Returns the result of each seat that the agent took."""
+        return {seat: self._part(np.arange(self.cases.num_members), (seat,)) for seat in self.cases.seats}
+
     def summary(self) -> dict[str, jax.Array]:
         """Returns PACE's figures as a flat dict, averaged over runs.
 
@@ -90,64 +130,141 @@ class Result(struct.PyTreeNode):
         """
         return summarize(self.returns, self.metrics)
 
-    def scores(self, metric: str | None = None) -> jax.Array:
-        """Returns the `[run, case]` means over episodes of the return, or of a metric."""
-        return average(self._values(metric), 2).swapaxes(0, 1)
+    def scores(self, metric: str | jax.Array | None = None) -> jax.Array:
+        """Returns `[unit, case]` means, as `jaxeval.stats` and rliable take them. Checkpoints are a further axis.
+
+        Args:
+            metric: None for the return, the name of a metric, or any array shaped like `returns`, such as `lengths`.
+        """
+        return self._units().means(self._values(metric), "case")
+
+    def curves(self, metric: str | jax.Array | None = None) -> jax.Array:
+        """Returns `[unit, episode]` means over the cases, for the adaptation figures of `jaxeval.stats`."""
+        return self._units().means(self._values(metric), "episode")
+
+    def interval(
+        self, metric: str | jax.Array | None = None, *, population: bool = False, confidence: float = 0.95
+    ) -> stats.Interval:
+        """Returns the overall mean with its interval.
+
+        Args:
+            metric: as for `scores`.
+            population: treats the pool as a random draw, for a claim about the population that it came from.
+            confidence: the level of the interval.
+        """
+        scores = self.scores(metric)
+        return self._units(population).interval(scores, len(self.cases.seats), population, confidence, flags=True)
+
+    def switch_response(
+        self, metric: str | jax.Array | None = None, *, window: int, span: int, confidence: float = 0.95
+    ) -> stats.SwitchResponse:
+        """Returns the drop and the recovery around changes of opponent; see `stats.switch_response`."""
+        if self.switches is None or "checkpoint" in self.axes:
+            raise ValueError("switch_response needs the result of one checkpoint, evaluated with switching=.")
+        values, met = (jax.lax.collapse(self._units().arrange(x), 1, 3) for x in (self._values(metric), self.switches))
+        return stats.switch_response(values, met, window=window, span=span, confidence=confidence)
 
     def table(
-        self, metrics: Sequence[str] = (), *, yardsticks: Mapping[str, Any] | None = None, confidence: float = 0.95
+        self,
+        metrics: Sequence[str] = (),
+        *,
+        yardsticks: Mapping[str, Any] | None = None,
+        population: bool = False,
+        confidence: float = 0.95,
     ) -> Table:
-        """Returns the mean return of each case, each group, each seat and the whole pool, with intervals.
+        """Returns the mean return of each case, group and seat and of the pool; or of each checkpoint.
 
         Args:
             metrics: scalar metrics to show as well.
             yardsticks: known values to show, by name: one number, or one for each case.
+            population: as for `interval`, in the rows that sum up several members.
             confidence: the level of the intervals.
         """
-        scores = {"return": self.scores()} | {name: self.scores(name) for name in metrics}
+        names = [metrics] if isinstance(metrics, str) else metrics
+        scores = [("return", self.scores()), *((name, self.scores(name)) for name in names)]
+        layout = overview.Overview(self, self._units(population), population, confidence)
+        return layout.table(scores, yardsticks or {})
 
-        def interval_of_total(samples: np.ndarray, cases: np.ndarray) -> stats.Interval:
-            return stats.mean_interval(average(samples[:, cases], 1), confidence)
+    def log(self, to: Any, step: int, *, prefix: str = "eval/") -> None:
+        """Logs the means with their intervals at a training `step`.
 
-        overview = Overview(self.cases.noun, self.names, self.groups, self.seats)
-        return overview.table(self._title(), scores, yardsticks or {}, interval_of_total, self._notes(), confidence)
+        Args:
+            to: a wandb run, a TensorBoard `SummaryWriter`, or the path of a JSON-lines file to append to.
+            step: the training step.
+            prefix: what every key starts with.
+        """
+        loggers.write(to, {prefix + key: value for key, value in loggers.figures(self).items()}, step)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes everything to one `.npz` file, atomically. `load_result` reads it, and so does NumPy alone."""
+        archive.write(path, _FORMAT, self)
 
     def __str__(self) -> str:
-        printable = isinstance(self.returns, jax.Array | np.ndarray) and is_concrete(self.returns)
-        return str(self.table()) if printable and self.returns.ndim == 3 else repr(self)
+        return str(self.table()) if self._has_table() else repr(self)
+
+    def _repr_html_(self) -> str | None:
+        return self.table()._repr_html_() if self._has_table() else None
 
     def __repr__(self) -> str:
         shape = getattr(self.returns, "shape", self.returns)
-        return f"Result({self.protocol.agent} on {self.protocol.env}, returns of shape {shape})"
+        unnamed = isinstance(shape, tuple) and len(shape) > 3 + len(self.axes)
+        hint = "; name the leading axes with with_axes for a table" if unnamed else ""
+        return f"Result({self.protocol.agent} on {self.protocol.env}, returns of shape {shape}{hint})"
 
-    def _values(self, metric: str | None) -> jax.Array:
-        if metric is not None and metric not in self.metrics:
-            raise ValueError(f"There is no metric {metric!r}. The metrics are {list(self.metrics)}.")
-        return self.returns if metric is None else self.metrics[metric]
+    def _has_table(self) -> bool:
+        is_array = isinstance(self.returns, jax.Array | np.ndarray) and is_concrete(self.returns)
+        return is_array and self.returns.ndim == 3 + len(self.axes)
 
-    def _title(self) -> str:
-        sizes = zip(self.returns.shape[-3:], ("case", "run", "episode"), strict=True)
-        return f"{self.protocol.agent} on {self.protocol.env}: " + " x ".join(counted(*size) for size in sizes)
-
-    def _notes(self) -> list[str]:
-        num_runs = self.returns.shape[-2]
-        notes = [
-            f"Mean per episode, with intervals over {num_runs:,} runs."
-            if num_runs > 1
-            else "Mean per episode. With one run there is no interval: raise num_runs."
-        ]
-        if self.protocol.switching is not None:
-            notes.append(f"Opponents switch by {self.protocol.switching}; a row is named after its case's own.")
-        if num_truncated := count_true(self.truncated):
-            notes.append(
-                f"{num_truncated:,} of {self.returns.size:,} episodes were truncated, and count as they stood."
+    def _units(self, population: bool = False) -> Units:
+        if self.returns.ndim != 3 + len(self.axes):
+            raise ValueError(
+                f"The result has the leading axes {self.returns.shape[:-3]}, with the names {self.axes}. Say what they "
+                "are, as in result.with_axes('seed') or result.with_axes('seed', 'checkpoint')."
             )
-        if num_invalid := count_true(self.invalid):
-            invalid = np.asarray(self.invalid)
-            *_, case, run, episode = np.unravel_index(invalid.argmax(), invalid.shape)
-            notes.append(
-                f"Invalid: {num_invalid:,} of {invalid.size:,} episodes had an illegal action or a non-finite reward, "
-                f"and make their means NaN. The first is case {case} ({self.cases.noun} {self.names[case]}), "
-                f"run {run}, episode {episode}; result.invalid marks them all."
-            )
-        return notes
+        if population and self.switches is not None:
+            raise ValueError("Under switching, cases share their opponents and are no sample of them. Drop population.")
+        return Units(self.axes, self.protocol.share_randomness)
+
+    def _values(self, metric: str | jax.Array | None) -> jax.Array:
+        if metric is None:
+            return self.returns
+        if isinstance(metric, str):
+            if metric not in self.metrics:
+                raise ValueError(f"There is no metric {metric!r}. The metrics are {list(self.metrics)}.")
+            return self.metrics[metric]
+        if np.shape(metric)[: self.returns.ndim] != self.returns.shape:
+            raise ValueError(f"An array for metric needs the shape {self.returns.shape}, got {np.shape(metric)}.")
+        return metric
+
+    def _part(self, members: np.ndarray, seats: tuple[int, ...]) -> Self:
+        cases = self.cases
+        rows = np.concatenate([members + cases.seats.index(seat) * cases.num_members for seat in seats])
+        index = (*[slice(None)] * (self.returns.ndim - 3), rows)
+        part = jax.tree.map(lambda leaf: leaf[index], self.replace(key_data=None))
+        names, groups = (texts and tuple(texts[member] for member in members) for texts in (cases.names, cases.groups))
+        indices = tuple(cases.pool_indices[members].tolist())
+        return part.replace(
+            key_data=self.key_data, cases=Cases(len(members), seats, cases.noun, names, groups, indices)
+        )
+
+
+_FORMAT = archive.Format("result", 1, (Result, Cases, Protocol, Step, History, HistorySpec, Record))
+
+
+def load_result(path: str | os.PathLike[str]) -> Result:
+    """Reads what `Result.save` wrote, as NumPy arrays. Your own classes in a trajectory come back as dicts."""
+    return archive.read(path, _FORMAT, _check_loaded)
+
+
+def _check_loaded(result: Any) -> None:
+    if not isinstance(result, Result):
+        raise ValueError("it holds no result")
+    shape, cases = result.returns.shape, result.cases
+    per_episode = [result.lengths, result.truncated, result.invalid, result.seat_returns, *result.metrics.values()]
+    per_member = [texts for texts in (cases.names, cases.groups, cases.indices) if texts is not None]
+    if (
+        shape[-3:-2] != (len(cases),)
+        or any(array.shape[: len(shape)] != shape for array in per_episode)
+        or any(len(texts) != cases.num_members for texts in per_member)
+    ):
+        raise ValueError("its arrays and names differ in size")

@@ -74,3 +74,7 @@ def result_of(returns, metrics=None, names=None, group=None):
         metrics=metrics or {},
         key_data=jnp.zeros(2, jnp.uint32),
     )
+
+
+def stacked(results):
+    return jax.tree.map(lambda *leaves: jnp.stack(leaves), *results)

@@ -8,8 +8,9 @@ from pathlib import Path
 import tyro
 
 from jaxeval.cli.run import run
+from jaxeval.cli.saved import compare, show
 
-_COMMANDS: dict[str, Callable[..., None]] = {"run": run}
+_COMMANDS: dict[str, Callable[..., None]] = {"run": run, "show": show, "compare": compare}
 
 
 def main(args: Sequence[str] | None = None) -> None:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import sys
+from pathlib import Path
 from typing import Any, Literal
 
 import jax
@@ -9,6 +10,7 @@ import numpy as np
 
 from jaxeval import HistorySpec, Pool, Result, evaluate
 from jaxeval.cli.choices import call_factory, choose, parse_switching
+from jaxeval.cli.outputs import Outputs
 from jaxeval.cli.suites import SUITES, Suite
 
 _OR_FACTORY = ", or give module:factory"
@@ -29,6 +31,8 @@ def run(
     drop_metric: str | None = None,
     switching: str | None = None,
     batch_size: int | None = None,
+    out: Path | None = None,
+    plot: Path | None = None,
 ) -> None:
     """Evaluate an agent on a suite and print a table. Whatever is left out follows the suite's usual protocol.
 
@@ -46,7 +50,10 @@ def run(
         drop_metric: the metric that the rule watches in place of the return.
         switching: change opponents after segments such as 50,50, or after random periods such as 5-20.
         batch_size: the most games to play at a time.
+        out: save the whole result as .npz, or the table as .csv, .md or .tex.
+        plot: save the curve by episode as .png, .pdf or .svg.
     """
+    outputs = Outputs(out, plot, can_save_result=True)
     chosen = choose("suite", suite, SUITES)()
     if not 0 <= seed < 2**32:
         raise ValueError(f"--seed must be from 0 to {2**32 - 1}, got {seed}.")
@@ -71,8 +78,10 @@ def run(
         progress=sys.stderr.isatty(),
     )
     yardsticks = {} if ":" in pool else _yardsticks(chosen, members, result)
+    result = result.replace(protocol=dataclasses.replace(result.protocol, agent=agent))
     table = result.table(chosen.metrics, yardsticks=yardsticks)
-    print(dataclasses.replace(table, title=f"{table.title} (agent {agent}, pool {pool}, seed {seed})"))
+    table = dataclasses.replace(table, title=f"{table.title} (pool {pool}, seed {seed})")
+    outputs.write(table, {agent: result}, yardsticks=yardsticks)
 
 
 def _history(agent: Any, episodes: int, rules: dict[str, Any]) -> HistorySpec | None:

@@ -12,7 +12,7 @@ from jaxeval.core.arguments import is_int
 from jaxeval.core.contracts import env_size
 from jaxeval.core.env import Env
 from jaxeval.core.pool import Pool, require_array_leaves
-from jaxeval.core.protocol import Cases
+from jaxeval.core.protocol import Cases, distinct_names
 from jaxeval.core.trees import PyTree
 
 
@@ -100,6 +100,22 @@ def pair_up(env: Any, agent: Any, opponents: Any, seat: int | str, switches: boo
         labels = trees.take(labels, np.arange(len(cases)) % cases.num_members)
     parties = Party.of(env), Party.of(agent), Party.of(opponents)
     return Pairing(*parties, _cohorts(parties, cases, switches), cases, labels)
+
+
+def cross_up(env: Any, agents: Any, opponents: Any, seat: int | str) -> tuple[Pairing, list[tuple[str, ...]]]:
+    """Makes a member of every pair, named after its opponent and grouped by its agent. Also returns those names."""
+    pools = _pooled("agents", agents), _pooled("opponents", opponents)
+    if isinstance(env, Pool | list | dict) or not all(isinstance(pool, Pool) for pool in pools):
+        raise TypeError("cross_play takes one env and two pools: a Pool, a list or a dict of agents and of opponents.")
+    seats = _seats(seat, _check_members(env, *pools))
+    rows, columns = np.indices([len(pool) for pool in pools]).reshape(2, -1)
+    names = [distinct_names(pool.names, pool.groups) for pool in pools]
+    cases = Cases(len(rows), seats, "opponent", names[1] * len(names[0]), tuple(names[0][row] for row in rows))
+    paired = (
+        Party(pool.kinds, pool.kind_of[at], pool.row_of[at]) for pool, at in zip(pools, (rows, columns), strict=True)
+    )
+    tasks, players, peers = parties = Party.of(env), *paired
+    return Pairing(tasks, players, peers, _cohorts(parties, cases, switches=False), cases, None), names
 
 
 def line_up(member: Agent | tuple[Agent, ...], num_players: int) -> tuple[Agent, ...]:

@@ -1,6 +1,9 @@
 """What a result knows about how it was made, beside its arrays."""
 
 import dataclasses
+import functools
+import importlib
+import platform
 
 import numpy as np
 
@@ -29,6 +32,20 @@ class Cases:
         return self.num_members * len(self.seats)
 
     @property
+    def member_names(self) -> tuple[str, ...]:
+        return self.names or tuple(map(str, self.pool_indices))
+
+    @property
+    def member_groups(self) -> tuple[str, ...]:
+        return self.groups or ("",) * self.num_members
+
+    @property
+    def titles(self) -> tuple[str, ...]:
+        """A text for each case that tells it from all others."""
+        names = distinct_names(self.member_names, self.member_groups)
+        return names if len(self.seats) == 1 else tuple(f"{name}/seat {seat}" for seat in self.seats for name in names)
+
+    @property
     def pool_indices(self) -> np.ndarray:
         """`[member]` the place of each member in the pool that was evaluated."""
         return np.arange(self.num_members, dtype=np.int32) if self.indices is None else np.array(self.indices, np.int32)
@@ -45,6 +62,8 @@ class Protocol:
         switching: how opponents changed, as text; or None.
         share_randomness: whether all cases had the same random numbers.
         key_type: the generator that `Result.key_data` belongs to.
+        versions: the libraries that computed it, as text.
+        device: the kind of device.
     """
 
     env: str
@@ -53,3 +72,18 @@ class Protocol:
     switching: str | None
     share_randomness: bool
     key_type: str
+    versions: str
+    device: str
+
+
+def distinct_names(names: tuple[str, ...], groups: tuple[str, ...]) -> tuple[str, ...]:
+    """Returns the names, each after its group if they would repeat otherwise."""
+    return names if len(set(names)) == len(names) else tuple(map("{}/{}".format, groups, names))
+
+
+@functools.cache
+def library_versions() -> str:
+    installed = [
+        f"{name} {importlib.import_module(name).__version__}" for name in ("jaxeval", "jax", "jaxlib", "flax", "numpy")
+    ]
+    return ", ".join([*installed, f"Python {platform.python_version()}"])

@@ -1,1 +1,7 @@
-"""Tables, plots, logs and files: the only code that formats or writes."""
+"""Tables, plots and files: the only code that formats or writes."""
+
+from jaxeval.report.marl_eval import save_marl_eval
+from jaxeval.report.plots import plot_adaptation, plot_cases, plot_cross_play, plot_profiles
+from jaxeval.report.table import Table
+
+__all__ = ["Table", "plot_adaptation", "plot_cases", "plot_cross_play", "plot_profiles", "save_marl_eval"]

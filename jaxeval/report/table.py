@@ -1,9 +1,14 @@
 """A table of names and figures, and its looks."""
 
+import csv
 import dataclasses
+import html
 import io
 import math
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import rich.box
@@ -11,7 +16,14 @@ import rich.console
 import rich.table
 import rich.text
 
-from jaxeval.report.text import printable
+from jaxeval.report.extras import import_extra
+from jaxeval.report.files import atomic_write
+from jaxeval.report.text import for_latex, for_markdown, for_spreadsheet, printable
+
+if TYPE_CHECKING:
+    import pandas
+
+_MOST_ROWS, _EXTREME_ROWS = 50, 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +45,7 @@ class Table:
         columns: the names of the rows, then their figures.
         notes: the unit of the intervals, and warnings.
         confidence: the level of the intervals.
+        unit: what they are taken over, such as "100 runs".
         num_totals: how many of the last rows sum up the others.
     """
 
@@ -40,7 +53,64 @@ class Table:
     columns: tuple[Column, ...]
     notes: tuple[str, ...]
     confidence: float
+    unit: str
     num_totals: int = 0
+
+    def to_markdown(self) -> str:
+        """Returns every row as a Markdown table, between the title and the notes."""
+        headers, cells, numeric = self._cells(self._all_rows)
+        lines = ["| " + " | ".join(_escaped(row, numeric, for_markdown)) + " |" for row in cells]
+        head = "| " + " | ".join(map(for_markdown, headers)) + " |"
+        rule = "|" + "".join("---:|" if right else "---|" for right in numeric)
+        title, *notes = (for_markdown(printable(text)) for text in (self.title, *self.notes))
+        return "\n\n".join([title, "\n".join([head, rule, *lines]), *notes]) + "\n"
+
+    def to_latex(self) -> str:
+        """Returns every row as a `tabular` for the booktabs package, with the title and the notes as comments."""
+        headers, cells, numeric = self._cells(self._all_rows)
+        lines = [" & ".join(_escaped(row, numeric, for_latex, "${}$")) + r" \\" for row in cells]
+        if self.num_totals:
+            lines.insert(self._num_entries, r"\midrule")
+        comments = [f"% {printable(text)}" for text in (self.title, *self.notes)]
+        begin = r"\begin{tabular}{" + "".join("r" if right else "l" for right in numeric) + "}"
+        head = " & ".join(map(for_latex, headers)) + r" \\"
+        body = [r"\toprule", head, r"\midrule", *lines, r"\bottomrule"]
+        return "\n".join([*comments, begin, *body, r"\end{tabular}", ""])
+
+    def to_csv(self) -> str:
+        """Returns every row at full precision. A name that a spreadsheet would compute gets a leading apostrophe."""
+        headers, columns = zip(*self._flat_columns(), strict=True)
+        safe = [values if isinstance(values, np.ndarray) else map(for_spreadsheet, values) for values in columns]
+        page = io.StringIO()
+        csv.writer(page).writerows([map(for_spreadsheet, headers), *zip(*safe, strict=True)])
+        return page.getvalue()
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """Returns the columns of `to_csv` as a frame, with every name as it is."""
+        headers, columns = zip(*self._flat_columns(), strict=True)
+        frame = import_extra("pandas", "pandas").DataFrame(dict(enumerate(columns)))
+        return frame.set_axis(headers, axis="columns")
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a `.csv`, `.md` or `.tex` file, atomically."""
+        writers = {".csv": self.to_csv, ".md": self.to_markdown, ".tex": self.to_latex}
+        if (suffix := Path(path).suffix.lower()) not in writers:
+            raise ValueError(f"A table is saved as {', '.join(writers)}, but {path} ends in {suffix!r}.")
+        with atomic_write(path) as file:
+            # Without the mark, Excel reads a CSV file in a local code page.
+            file.write(writers[suffix]().encode("utf-8-sig" if suffix == ".csv" else "utf-8"))
+
+    def _repr_html_(self) -> str:
+        rows, notes = self._excerpt()
+        headers, cells, _ = self._cells(rows)
+
+        def tagged(tag: str, texts: Iterable[str]) -> str:
+            return "".join(f"<{tag}>{html.escape(printable(text))}</{tag}>" for text in texts)
+
+        body = "".join(f"<tr>{tagged('td', row)}</tr>" for row in cells)
+        table = f"<table>{tagged('caption', [self.title])}<tr>{tagged('th', headers)}</tr>{body}</table>"
+        # These classes keep a notebook from typesetting what stands between two dollar signs.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{table}{tagged("p", notes)}</div>'
 
     def __repr__(self) -> str:
         rows, notes = self._excerpt()
@@ -57,6 +127,17 @@ class Table:
         if self.num_totals:
             lines.insert(len(lines) - np.sum(rows >= self._num_entries), lines[1])
         return "\n".join([printable(self.title), *lines, *map(printable, notes)])
+
+    @property
+    def _all_rows(self) -> np.ndarray:
+        return np.arange(len(self.columns[0].values))
+
+    def _flat_columns(self) -> Iterator[tuple[str, Sequence[str] | np.ndarray]]:
+        for column in self.columns:
+            yield column.header, column.values
+            if column.low is not None and column.high is not None:
+                yield from ((f"{column.header} low", column.low), (f"{column.header} high", column.high))
+        yield "interval", [f"{100 * self.confidence:g}% over {self.unit}"] * len(self._all_rows)
 
     @property
     def _num_entries(self) -> int:
@@ -98,7 +179,11 @@ class Table:
         return list(headers), list(zip(*texts_by_column, strict=True)), list(numeric)
 
 
-_MOST_ROWS, _EXTREME_ROWS = 50, 10
+def _escaped(
+    row: Sequence[str], numeric: Sequence[bool], escape: Callable[[str], str], number: str = "{}"
+) -> list[str]:
+    cells = zip(row, numeric, strict=True)
+    return [number.format(text) if is_number and text else escape(text) for text, is_number in cells]
 
 
 def _number_style(column: Column) -> str:

@@ -42,11 +42,27 @@ def mean_interval(samples: ArrayLike, confidence: float = 0.95) -> Interval:
         samples: `[sample, ...]` one value per independent unit, such as a run. One sample gives no interval.
         confidence: the share of such intervals that should hold the true mean. A Python number.
     """
-    samples = as_float(samples)
-    if samples.ndim == 0 or len(samples) == 0:
-        raise ValueError(f"mean_interval needs one or more samples along the first axis, got shape {samples.shape}.")
-    level = upper_level(confidence)
-    return _mean_interval(samples, float(special.stdtrit(len(samples) - 1, level)), float(special.ndtri(level)))
+    samples, level = _as_samples(samples), upper_level(confidence)
+    return _student_or_wilson(samples, _t_quantile(len(samples), level), float(special.ndtri(level)))
+
+
+def student_interval(samples: ArrayLike, confidence: float) -> Interval:
+    """As `mean_interval`, for samples such as differences, which are no flags even if they are all 0."""
+    samples = _as_samples(samples)
+    return _student(samples, _t_quantile(len(samples), upper_level(confidence)))
+
+
+def crossed_interval(scores: ArrayLike, confidence: float) -> Interval:
+    """Returns the mean of `[row, column, ...]` scores whose rows and columns are both random draws.
+
+    The squared errors by row and by column add up, with the smaller degrees of freedom. Both choices err on the wide
+    side.
+    """
+    scores = as_float(scores)
+    sides = average(scores, 1), average(scores, 0)
+    error = jnp.hypot(*(deviation(means, ddof=1) / math.sqrt(len(means)) for means in sides))
+    estimate, reach = average(sides[0], 0), _t_quantile(min(scores.shape[:2]), upper_level(confidence)) * error
+    return Interval(estimate, estimate - reach, estimate + reach, error == 0)
 
 
 def upper_level(confidence: float) -> float:
@@ -56,11 +72,28 @@ def upper_level(confidence: float) -> float:
     return (1 + float(confidence)) / 2
 
 
+def _as_samples(samples: ArrayLike) -> jax.Array:
+    samples = as_float(samples)
+    if samples.ndim == 0 or len(samples) == 0:
+        raise ValueError(f"An interval needs one or more samples along the first axis, got shape {samples.shape}.")
+    return samples
+
+
+def _t_quantile(count: int, level: float) -> float:
+    return float(special.stdtrit(count - 1, level)) if count > 1 else math.nan
+
+
 @jax.jit
-def _mean_interval(samples: jax.Array, t: float, z: float) -> Interval:
-    count, estimate = float(len(samples)), average(samples, 0)
-    no_spread = jnp.all(samples == samples[0], 0) & (count > 1)
-    reach = jnp.where(no_spread, 0, t * deviation(samples, ddof=1) / math.sqrt(count))
+def _student(samples: jax.Array, t: float) -> Interval:
+    no_spread = jnp.all(samples == samples[0], 0) & (len(samples) > 1)
+    estimate = jnp.where(no_spread, samples[0], average(samples, 0))
+    reach = jnp.where(no_spread, 0, t * deviation(samples, ddof=1) / math.sqrt(len(samples)))
+    return Interval(estimate, estimate - reach, estimate + reach, no_spread)
+
+
+@jax.jit
+def _student_or_wilson(samples: jax.Array, t: float, z: float) -> Interval:
+    student, count = _student(samples, t), float(len(samples))
 
     def wilson_low(share: jax.Array) -> jax.Array:
         # This form has no subtraction, so a share of 0 gives exactly 0.
@@ -68,7 +101,7 @@ def _mean_interval(samples: jax.Array, t: float, z: float) -> Interval:
         return 2 * count * share**2 / (2 * count * share + z**2 + spread)
 
     binary = jnp.all((samples == 0) | (samples == 1), 0) & (count > 1)
-    share = jnp.mean(samples, 0)
-    low = jnp.where(binary, wilson_low(share), estimate - reach)
-    high = jnp.where(binary, 1 - wilson_low(1 - share), estimate + reach)
-    return Interval(jnp.where(binary, share, estimate), low, high, no_spread)
+    return student.replace(
+        low=jnp.where(binary, wilson_low(student.estimate), student.low),
+        high=jnp.where(binary, 1 - wilson_low(1 - student.estimate), student.high),
+    )

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -45,6 +46,8 @@ def test_yardsticks_follow_the_opponents_that_were_met(capsys):
         ("kuhn --agent bays", "Did you mean 'bayes'"),
         ("kuhn --agent nowhere:make", "no module 'nowhere'"),
         ("kuhn --agent json:make", "has no function 'make'"),
+        ("kuhn --out result.xlsx", "ends in .npz, .csv"),
+        (f"kuhn --plot {os.devnull}/curve.png", "cannot be written"),
         ("kuhn --runs 0", "positive integer"),
         ("kuhn --seed 4294967296", "--seed must be"),
         ("kuhn --switching 5,5", "sums to 10"),

@@ -1,0 +1,60 @@
+"""The files that `--out` and `--plot` write."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from jaxeval import Result, report
+from jaxeval.report.extras import import_extra
+from jaxeval.report.files import atomic_write
+
+
+@dataclasses.dataclass(frozen=True)
+class Outputs:
+    """Checks the paths when it is made, so that no long evaluation ends with nowhere to go."""
+
+    out: Path | None
+    plot: Path | None
+    can_save_result: bool = False
+
+    def __post_init__(self) -> None:
+        table_types = (".npz",) * self.can_save_result + (".csv", ".md", ".tex")
+        check_path("--out", self.out, table_types)
+        check_path("--plot", self.plot, (".png", ".pdf", ".svg"))
+        if self.plot is not None:
+            import_extra("matplotlib", "plot")
+
+    def write(
+        self,
+        table: report.Table,
+        results: Mapping[str, Result],
+        metric: str | None = None,
+        yardsticks: Mapping[str, Any] | None = None,
+    ) -> None:
+        first = next(iter(results.values()))
+        if self.out is not None:
+            (first if self.out.suffix.lower() == ".npz" else table).save(self.out)
+        print(table)
+        if self.plot is None:
+            return
+        figure = import_extra("matplotlib.figure", "plot").Figure((6.4, 4), layout="constrained")
+        if (episodes := first.returns.shape[-1]) > 1:
+            report.plot_adaptation(
+                results, metric, window=max(1, episodes // 20), yardsticks=yardsticks, ax=figure.subplots()
+            )
+        else:
+            report.plot_cases(results, metric, yardsticks=yardsticks, ax=figure.subplots())
+        with atomic_write(self.plot) as file:
+            figure.savefig(file, format=self.plot.suffix[1:].lower(), dpi=150)
+
+
+def check_path(flag: str, path: Path | None, suffixes: tuple[str, ...]) -> None:
+    if path is None:
+        return
+    if path.suffix.lower() not in suffixes or path.is_dir():
+        raise ValueError(f"{flag} takes a file that ends in {', '.join(suffixes)}, got {path}.")
+    folder = next(parent for parent in path.expanduser().resolve().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise ValueError(f"{flag} {path} cannot be written, since {folder} is not a folder that you may write to.")

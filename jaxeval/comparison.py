@@ -1,0 +1,96 @@
+"""Two agents side by side."""
+
+import dataclasses
+
+import jax
+import numpy as np
+
+from jaxeval import stats
+from jaxeval.report.overview import Overview, invalid_notes
+from jaxeval.report.table import Table
+from jaxeval.result import Result
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Comparison:
+    """The first result less the second, paired by unit. Print it for a table.
+
+    Attributes:
+        difference: the difference of the overall means, with its own interval.
+        by_case: `[case]` likewise.
+        win_rate: the share of (unit, case) pairs in which the first is ahead; a tie counts half.
+        table: both means and their difference, for each case, group and seat.
+    """
+
+    difference: stats.Interval
+    by_case: stats.Interval
+    win_rate: jax.Array
+    table: Table
+
+    def __repr__(self) -> str:
+        return repr(self.table)
+
+    def _repr_html_(self) -> str:
+        return self.table._repr_html_()
+
+
+def compare(
+    first: Result,
+    second: Result,
+    metric: str | None = None,
+    *,
+    names: tuple[str, str] | None = None,
+    population: bool = False,
+    confidence: float = 0.95,
+) -> Comparison:
+    """Compares two results of the same cases. Evaluate both with one key: shared luck then cancels out.
+
+    It runs on the host; under `jit`, use `stats.paired_difference` on the scores.
+
+    Args:
+        first: the result of one agent.
+        second: the result of the other.
+        metric: the name of a metric; None for the return.
+        names: what the table calls the two. By default, their classes.
+        population: as for `Result.interval`.
+        confidence: the level of the intervals.
+    """
+    _require_alike(first, second)
+    scores, units = (first.scores(metric), second.scores(metric)), first._units(population)
+    if names is None:
+        classes = first.protocol.agent, second.protocol.agent
+        names = classes if classes[0] != classes[1] else ("first", "second")
+    differences = scores[0] - scores[1]
+    table = Overview(first, units, population, confidence).table([*zip(names, scores, strict=True)], {}, differences)
+    one_key = np.array_equal(first.key_data, second.key_data)
+    luck = "Paired: both met the same luck." if one_key else "The keys differ, so no luck cancels out. Use one key."
+    notes = (*table.notes, *(f"{names[1]}: {note}" for note in invalid_notes(second)), luck)
+    title = f"{names[0]} less {names[1]} on {first.protocol.env}: {metric or 'return'}"
+    return Comparison(
+        difference=units.interval(differences, len(first.cases.seats), population, confidence, flags=False),
+        by_case=stats.paired_difference(*scores, confidence),
+        win_rate=stats.paired_win_rate(*scores),
+        table=dataclasses.replace(table, title=title, notes=notes),
+    )
+
+
+def _require_alike(first: Result, second: Result) -> None:
+    settings = {
+        "games": lambda result: result.protocol.env,
+        "shapes": lambda result: result.returns.shape,
+        "leading axes": lambda result: result.axes,
+        "seats": lambda result: result.cases.seats,
+        "switching": lambda result: result.protocol.switching,
+        "share_randomness": lambda result: result.protocol.share_randomness,
+    }
+    found = {what: (read(first), read(second)) for what, read in settings.items()}
+    members = (zip(result.groups, result.names, strict=True) for result in (first, second))
+    found["(group, name) of a case"] = next(
+        (pair for pair in zip(*members, strict=False) if pair[0] != pair[1]), (0, 0)
+    )
+    for what, (ours, theirs) in found.items():
+        if ours != theirs:
+            raise ValueError(
+                f"The results cannot be paired: they differ in {what}, {ours} against {theirs}. Evaluate both the "
+                "same way, or give stats.bootstrap a tuple of their scores for an unpaired comparison."
+            )

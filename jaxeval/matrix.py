@@ -1,0 +1,52 @@
+"""What `cross_play` returns."""
+
+import numpy as np
+from flax import struct
+
+from jaxeval import stats
+from jaxeval.report.overview import Overview
+from jaxeval.report.table import Column, Table
+from jaxeval.result import Result
+from jaxeval.stats.moments import average
+
+
+class CrossPlay(struct.PyTreeNode):
+    """Every agent with every opponent. Print it for a table.
+
+    Attributes:
+        result: every episode. A case is named after its opponent, and its group is its agent.
+        agents: the names of the rows.
+        opponents: the names of the columns.
+    """
+
+    result: Result
+    agents: tuple[str, ...] = struct.field(pytree_node=False)
+    opponents: tuple[str, ...] = struct.field(pytree_node=False)
+
+    def matrix(self, metric: str | None = None, *, seat: int | None = None, confidence: float = 0.95) -> stats.Interval:
+        """Returns the `[agent, opponent]` means of the agent's return or of a metric, in one seat or in all."""
+        seats, scores = self.result.cases.seats, self.result.scores(metric)
+        if seat is not None and seat not in seats:
+            raise ValueError(f"The agents played the seats {seats}, not {seat!r}. Call cross_play with seat='all'.")
+        cells = scores.reshape(len(scores), len(seats), len(self.agents), len(self.opponents), *scores.shape[2:])
+        return stats.mean_interval(average(cells, 1) if seat is None else cells[:, seats.index(seat)], confidence)
+
+    def table(self, metric: str | None = None, *, seat: int | None = None, confidence: float = 0.95) -> Table:
+        """Returns `matrix` with a row for each agent and a column for each opponent."""
+        cells = self.matrix(metric, seat=seat, confidence=confidence)
+        if cells.estimate.ndim > 2:
+            raise ValueError(f"A table needs one number for each pair, but there are {cells.estimate.shape[2:]}.")
+        columns = map(Column, self.opponents, *(np.asarray(x).T for x in (cells.estimate, cells.low, cells.high)))
+        layout = Overview(self.result, self.result._units(), population=False, confidence=confidence)
+        seats = " and ".join(map(str, self.result.cases.seats if seat is None else [seat]))
+        title = f"Cross-play on {self.result.protocol.env}: {metric or 'return'}, with the row's agent in seat {seats}"
+        return Table(title, (Column("agent", self.agents), *columns), tuple(layout.notes()), confidence, layout.unit())
+
+    def __str__(self) -> str:
+        return str(self.table()) if self.result._has_table() else repr(self)
+
+    def _repr_html_(self) -> str | None:
+        return self.table()._repr_html_() if self.result._has_table() else None
+
+    def __repr__(self) -> str:
+        return f"CrossPlay({len(self.agents)} agents x {len(self.opponents)} opponents)"

@@ -1,0 +1,155 @@
+"""Saves a tree of arrays as one `.npz` file without pickle.
+
+Each array is stored under its path, such as `metrics/showdown`. The entry `header` is JSON text with the format, its
+version and the tree. A node of the tree is a JSON scalar, or an object with one of these keys: `array`, `tuple`,
+`list`, `dict` or `class`.
+"""
+
+import dataclasses
+import json
+import os
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxeval.report.files import atomic_write
+
+_MAX_DEPTH = 100
+_MAX_EXPANSION = 2000  # Beyond what Deflate can do, should someone compress a file that was written plain.
+
+
+@dataclasses.dataclass(frozen=True)
+class Format:
+    """A kind of file, its newest version, and the only dataclasses that reading it may build."""
+
+    name: str
+    version: int
+    classes: tuple[type, ...]
+
+
+def write(path: str | os.PathLike[str], form: Format, tree: Any) -> None:
+    arrays: dict[str, Any] = {"header": None}
+    encoded = _encode(tree, (), form, arrays)
+    arrays["header"] = np.array(
+        json.dumps({"format": f"jaxeval {form.name}", "version": form.version, "tree": encoded})
+    )
+    with atomic_write(path) as file:
+        np.savez(file, allow_pickle=False, **arrays)
+
+
+def read(path: str | os.PathLike[str], form: Format, check: Callable[[Any], None]) -> Any:
+    """Returns the tree. `check` raises if its parts do not fit together."""
+    with Path(path).expanduser().open("rb") as file:
+        start = file.read(4)
+        if not b"PK\x03\x04".startswith(start):
+            raise ValueError(f"{path} is not a jaxeval {form.name}: it is no .npz file.")
+        file.seek(0)
+        try:
+            if len(start) < 4:
+                raise EOFError("it has next to no content")
+            with np.load(file, allow_pickle=False) as arrays:
+                if (
+                    sum(entry.file_size for entry in arrays.zip.infolist())
+                    > _MAX_EXPANSION * os.fstat(file.fileno()).st_size
+                ):
+                    raise ValueError("its entries claim an impossible size")
+                header = _header(arrays)
+                if (refusal := _refusal(header, form)) is None:
+                    tree = _decode(header["tree"], form, arrays, 0)
+                    check(tree)
+                    return tree
+        except MemoryError as error:
+            raise ValueError(f"{path} is damaged, or too large for this machine's memory: {error}.") from None
+        except _SIGNS_OF_DAMAGE as error:
+            raise ValueError(f"{path} is truncated or damaged ({error}). Copy it or save it again.") from None
+    raise ValueError(f"{path} {refusal}")
+
+
+_SIGNS_OF_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),  # From the container.
+    *(ValueError, LookupError, TypeError, AttributeError),  # From the tree.
+)
+
+
+def _header(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    text = str(arrays["header"]) if "header" in arrays else ""
+    return json.loads(text) if text.startswith("{") else {}
+
+
+def _refusal(header: dict[str, Any], form: Format) -> str | None:
+    if (found := header.get("format")) != f"jaxeval {form.name}":
+        return f"is not a jaxeval {form.name}: it holds {f'a {found}' if found else 'the data of another program'}."
+    if header["version"] > form.version:
+        return f"has the newer format version {header['version']}; this jaxeval reads up to {form.version}. Upgrade it."
+    return None
+
+
+def _encode(node: Any, path: tuple[Any, ...], form: Format, arrays: dict[str, Any]) -> Any:
+    if len(path) > _MAX_DEPTH:
+        raise ValueError(f"A saved tree may nest {_MAX_DEPTH} deep, but {path[0]} goes deeper. Flatten it.")
+
+    def below(key: Any, child: Any) -> Any:
+        return _encode(child, (*path, key), form, arrays)
+
+    if isinstance(node, np.ndarray | np.generic | jax.Array):
+        return _store(node, re.sub(r"[^\w/.-]", "_", "/".join(map(str, path)))[:200], arrays)
+    if node is None or isinstance(node, bool | int | float | str):
+        return node
+    if type(node) in form.classes:
+        fields = {field.name: below(field.name, getattr(node, field.name)) for field in dataclasses.fields(node)}
+        return {"class": type(node).__name__, "fields": fields}
+    if type(node) in (tuple, list):
+        return {type(node).__name__: [below(index, child) for index, child in enumerate(node)]}
+    if not isinstance(node, Mapping):
+        if jax.tree_util.all_leaves([node]):
+            raise TypeError(f"{'/'.join(map(str, path))} is a {type(node).__name__}, which cannot be saved.")
+        children = jax.tree.leaves_with_path(node, is_leaf=lambda child: child is not node)
+        node = {jax.tree_util.keystr(key, simple=True): child for key, child in children}
+    return {"dict": [[below("key", key), below(key, child)] for key, child in node.items()]}
+
+
+def _store(array: Any, name: str, arrays: dict[str, Any]) -> dict[str, str]:
+    while name in arrays:
+        name += "_"
+    if jnp.issubdtype(array.dtype, jax.dtypes.prng_key):
+        arrays[name] = np.asarray(jax.random.key_data(array))
+        return {"array": name, "key": str(jax.random.key_impl(array))}
+    if array.dtype.kind in "biuc" or array.dtype in (np.float16, np.float32, np.float64):
+        arrays[name] = np.asarray(array)
+        return {"array": name}
+    arrays[name] = np.asarray(array, np.float32)  # NumPy alone lacks bfloat16 and its like; float32 holds them exactly.
+    return {"array": name, "dtype": array.dtype.name}
+
+
+def _decode(node: Any, form: Format, arrays: Mapping[str, np.ndarray], depth: int) -> Any:
+    if depth > _MAX_DEPTH:
+        raise ValueError(f"it nests more than {_MAX_DEPTH} deep")
+
+    def below(child: Any) -> Any:
+        return _decode(child, form, arrays, depth + 1)
+
+    match node:
+        case {"array": name, "key": impl}:
+            return jax.random.wrap_key_data(jnp.asarray(arrays[name]), impl=impl)
+        case {"array": name, "dtype": dtype}:
+            return arrays[name].astype(jnp.dtype(dtype))
+        case {"array": name}:
+            return arrays[name]
+        case {"tuple": children}:
+            return tuple(map(below, children))
+        case {"list": children}:
+            return list(map(below, children))
+        case {"dict": items}:
+            return {below(key): below(child) for key, child in items}
+        case {"class": name, "fields": fields}:
+            return {cls.__name__: cls for cls in form.classes}[name](**{key: below(x) for key, x in fields.items()})
+        case dict() | list():
+            raise ValueError("its header has an unknown node")
+    return node

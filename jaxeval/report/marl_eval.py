@@ -1,0 +1,96 @@
+"""Writes the JSON that the marl-eval package reads (Gorsane et al., 2022)."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxeval.report.files import atomic_write
+
+if TYPE_CHECKING:
+    from jaxeval.result import Result
+
+
+def save_marl_eval(
+    path: str | os.PathLike[str],
+    results: Mapping[str, "Result"],
+    *,
+    steps: Sequence[int] = (0,),
+    absolute: Mapping[str, "Result"] | None = None,
+) -> None:
+    """Writes each case as a task and each unit as a run, with the return and the scalar metrics of every episode.
+
+    Args:
+        path: the file.
+        results: by algorithm. They share their cases, units and checkpoints.
+        steps: the training steps of each checkpoint.
+        absolute: by algorithm, the larger evaluation of the best checkpoints that marl-eval's protocol asks for. By
+            default, the last checkpoint stands in.
+    """
+    if not results or any("," in name for name in results):
+        raise ValueError(f"marl-eval needs one or more algorithms with no comma in their names, got {list(results)}.")
+    if absolute is not None and absolute.keys() != results.keys():
+        raise ValueError(f"absolute needs the algorithms {list(results)}, got {list(absolute)}.")
+    first = next(iter(results.values()))
+    tasks, layout = first.cases.titles, _layout(first)
+    for what, names in (
+        ("algorithms", results),
+        ("cases", tasks),
+        ("metrics", ["return", "step_count", *first.metrics]),
+    ):
+        _require_distinct(what, names)
+
+    content: dict[str, dict[str, Any]] = {task: {} for task in tasks}
+    for algorithm, result in results.items():
+        by_axis = dict(zip(result.axes, result.returns.shape, strict=False))
+        if (count := by_axis.get("checkpoint", 1)) != len(steps):
+            raise ValueError(f"{algorithm} has {count} checkpoints, but steps gives {len(steps)} training steps.")
+        checkpoints = [result.at_checkpoint(i) for i in range(count)] if "checkpoint" in by_axis else [result]
+        final = checkpoints[-1] if absolute is None else absolute[algorithm]
+        if "checkpoint" in final.axes or any(_layout(one) != layout for one in (result, final)):
+            raise ValueError(
+                f"marl-eval needs the same game, cases, metrics and number of {first.unit}s throughout, and one "
+                f"checkpoint in absolute, but {algorithm} differs."
+            )
+        evaluations = {
+            f"step_{i}": ({"step_count": int(steps[i])}, _episodes(one)) for i, one in enumerate(checkpoints)
+        }
+        evaluations["absolute_metrics"] = {}, _episodes(final)
+        for case, task in enumerate(tasks):
+            content[task][algorithm] = {
+                f"{result.unit}_{unit}": {
+                    name: count | {metric: values[unit, case].ravel().tolist() for metric, values in episodes.items()}
+                    for name, (count, episodes) in evaluations.items()
+                }
+                for unit in range(layout[-1])
+            }
+    with atomic_write(path) as file:
+        file.write(json.dumps({first.protocol.env: content}).encode())
+
+
+def _layout(result: "Result") -> tuple[Any, ...]:
+    return result.protocol.env, result.cases.titles, sorted(result.metrics), result.unit, len(result.scores())
+
+
+def _episodes(result: "Result") -> dict[str, np.ndarray]:
+    """Returns `[unit, case, repeat, episode]` values by metric."""
+    scalars = {name: values for name, values in result.metrics.items() if values.shape == result.returns.shape}
+    arranged = {
+        name: np.asarray(result._units().arrange(x)) for name, x in ({"return": result.returns} | scalars).items()
+    }
+    for name, values in arranged.items():
+        if not np.isfinite(values).all():
+            raise ValueError(f"JSON cannot hold the non-finite {name} of some episodes. See result.invalid.")
+    return arranged
+
+
+def _require_distinct(what: str, names: Iterable[str]) -> None:
+    seen = set()
+    for name in names:
+        if name.lower() in seen:
+            raise ValueError(
+                f"marl-eval ignores letter case, so it would merge the {what} called {name!r}. Rename one."
+            )
+        seen.add(name.lower())

@@ -1,0 +1,169 @@
+"""Plots. Each draws on the given matplotlib axes, or on new ones, and returns them."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+from jax.typing import ArrayLike
+
+from jaxeval import stats
+from jaxeval.report.figure_style import add_legend, axes_or_new, literal, plain
+from jaxeval.report.overview import num_units
+from jaxeval.report.text import counted, printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from jaxeval.matrix import CrossPlay
+    from jaxeval.result import Result
+
+_MOST_LABELS = 40
+_MOST_NUMBERED_CELLS = 12
+
+
+def plot_adaptation(
+    results: "Result | Mapping[str, Result]",
+    metric: str | None = None,
+    *,
+    window: int = 1,
+    yardsticks: Mapping[str, ArrayLike] | None = None,
+    confidence: float = 0.95,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draws the mean by episode with its band, for one result or several by name.
+
+    `window` smooths over that many episodes. Each yardstick is a level line at its mean. A dotted line marks each
+    episode at which all runs change opponent.
+    """
+    named, ax, handles, switches = _named(results), axes_or_new(ax), {}, set()
+    for name, result in named.items():
+        band = stats.adaptation_curve(_one_number(result.curves(metric), metric), window, confidence)
+        handles[name] = _line_with_band(ax, np.arange(len(band.estimate)) + 1, band)
+        if result.switches is not None:
+            changes = np.diff(result.switches) != 0
+            switches |= set(np.flatnonzero(changes.all(tuple(range(changes.ndim - 1)))))
+    for switch in sorted(switches):
+        handles["switch"] = ax.axvline(switch + 1.5, color="0.4", linestyle=":", linewidth=1)
+    for name, values in (yardsticks or {}).items():
+        level = float(np.mean(values))
+        ax.axhline(level, color="0.5", linestyle="--", linewidth=0.8)
+        ax.text(
+            1.01, level, printable(str(name)), transform=ax.get_yaxis_transform(), va="center", color="0.3", **literal()
+        )
+    smoothing = f", mean of the last {window}" if window > 1 else ""
+    ax.set_ylabel(printable(f"{metric or 'return'}{smoothing}"), **literal())
+    ax.set_xlabel(f"episode ({_unit_text(named, confidence)})")
+    ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    add_legend(ax, handles)
+    return ax
+
+
+def plot_cases(
+    results: "Result | Mapping[str, Result]",
+    metric: str | None = None,
+    *,
+    yardsticks: Mapping[str, ArrayLike] | None = None,
+    confidence: float = 0.95,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draws each case's mean with its interval, beside `[case]` yardsticks. Over 40 cases are ranked, and not named."""
+    named = _named(results)
+    first = next(iter(named.values()))
+    titles, many = first.cases.titles, len(first.cases) > _MOST_LABELS
+    if any(result.cases.titles != titles for result in named.values()):
+        raise ValueError("The results have different cases. Plot them on axes of their own.")
+    ax, handles = axes_or_new(ax, 4 if many else 1.5 + 0.25 * len(titles)), dict[str, Any]()
+    rows = np.argsort(np.argsort(-np.asarray(first.scores(metric)).mean(0))) if many else np.arange(len(titles))
+    for i, (name, result) in enumerate(named.items()):
+        interval = stats.mean_interval(_one_number(result.scores(metric), metric), confidence)
+        heights = rows + 0.6 * ((i + 0.5) / len(named) - 0.5)
+        (handles[name],) = ax.plot(interval.estimate, heights, "o", markersize=1 if many else 4)
+        ax.hlines(heights, interval.low, interval.high, handles[name].get_color(), alpha=0.2 if many else 1, zorder=1)
+    for name, values in (yardsticks or {}).items():
+        (handles[name],) = ax.plot(np.broadcast_to(values, rows.shape), rows, "|", markersize=2 if many else 10, mew=2)
+    if not many:
+        ax.set_yticks(rows, plain(titles), **literal())
+    ax.set_ylim(len(titles) - 0.5, -0.5)
+    ax.set_ylabel(f"{first.cases.noun}{', by rank' * many}")
+    ax.set_xlabel(printable(f"{metric or 'return'} ({_unit_text(named, confidence)})"), **literal())
+    add_legend(ax, handles)
+    return ax
+
+
+def plot_cross_play(
+    cross_play: "CrossPlay", metric: str | None = None, *, seat: int | None = None, ax: "Axes | None" = None
+) -> "Axes":
+    """Draws `cross_play.matrix` as a heat map."""
+    means, ax = np.asarray(_one_number(cross_play.matrix(metric, seat=seat).estimate, metric)), axes_or_new(ax, 4.8)
+    image = ax.imshow(means, aspect="auto", cmap="viridis", interpolation="nearest")
+    label = f"{metric or 'return'}, mean of {counted(num_units(cross_play.result), cross_play.result.unit)}"
+    ax.figure.colorbar(image, ax=ax).set_label(printable(label), **literal())
+    ax.set(xlabel="opponent", ylabel="agent")
+    if len(names := cross_play.agents) <= _MOST_LABELS:
+        ax.set_yticks(range(len(names)), plain(names), **literal())
+    if len(names := cross_play.opponents) <= _MOST_LABELS:
+        ax.set_xticks(range(len(names)), plain(names), rotation=45, ha="right", rotation_mode="anchor", **literal())
+    if max(means.shape) <= _MOST_NUMBERED_CELLS:
+        for (row, column), mean in np.ndenumerate(means):
+            colour = "white" if np.asarray(image.norm(mean)) < 0.6 else "black"
+            text = f"{mean:z.2f}" if abs(mean) < 10 else f"{mean:.0f}"
+            ax.text(column, row, text, ha="center", va="center", color=colour, fontsize="small")
+    return ax
+
+
+def plot_profiles(
+    key: jax.Array,
+    scores: Mapping[str, ArrayLike],
+    thresholds: ArrayLike,
+    *,
+    whole_rows: bool = False,
+    num_replicates: int = 2000,
+    confidence: float = 0.95,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draws the performance profile of each `[run, task]` matrix, with the band of `stats.bootstrap`."""
+    ax, handles, levels = axes_or_new(ax), {}, np.sort(np.asarray(thresholds))
+
+    def profile(sample: jax.Array) -> jax.Array:
+        return stats.performance_profile(sample, levels)
+
+    for name, sample in scores.items():
+        band = stats.bootstrap(
+            key, profile, sample, num_replicates=num_replicates, confidence=confidence, whole_rows=whole_rows
+        )
+        handles[name] = _line_with_band(ax, levels, band)
+    rows = " and ".join(dict.fromkeys(f"{np.shape(sample)[0]:,}" for sample in scores.values()))
+    scheme = f"{100 * confidence:g}% bootstrap bands over {rows} runs, drawn {'whole' if whole_rows else 'per task'}"
+    ax.set(xlabel=f"threshold ({scheme})", ylabel="share of scores above it", ylim=(-0.02, 1.02))
+    add_legend(ax, handles)
+    return ax
+
+
+def _named(results: "Result | Mapping[str, Result]") -> "Mapping[str, Result]":
+    named = results if isinstance(results, Mapping) else {results.protocol.agent: results}
+    if not named:
+        raise ValueError("There is no result to plot. Pass one, or a dict of them by name.")
+    return named
+
+
+def _one_number(values: jax.Array, metric: str | None) -> jax.Array:
+    if values.ndim > 2:
+        raise ValueError(
+            f"A plot needs one number an episode, but {metric or 'the return'} has the axes {values.shape[2:]} too. "
+            "Pick a checkpoint with result.at_checkpoint, or a scalar metric."
+        )
+    return values
+
+
+def _unit_text(named: "Mapping[str, Result]", confidence: float) -> str:
+    units = " and ".join(dict.fromkeys(counted(num_units(result), result.unit) for result in named.values()))
+    if all(num_units(result) == 1 for result in named.values()):
+        return f"no interval from {units}"
+    return f"{100 * confidence:g}% intervals over {units}"
+
+
+def _line_with_band(ax: "Axes", x: np.ndarray, band: stats.Interval) -> Any:
+    (line,) = ax.plot(x, band.estimate, marker="o" if len(x) <= 10 else None)
+    ax.fill_between(x, band.low, band.high, color=line.get_color(), alpha=0.2, linewidth=0)
+    return line

@@ -1,0 +1,79 @@
+"""Point estimates on `[run, task, ...]` scores, as defined by rliable (Agarwal et al., 2021).
+
+Further axes, such as checkpoints, are kept. A `[run]` array counts as one task. A NaN score makes an estimate NaN.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from jaxeval.stats.moments import as_float, average
+
+
+def as_scores(scores: ArrayLike) -> jax.Array:
+    scores = as_float(scores)
+    if scores.ndim == 0 or 0 in scores.shape[:2]:
+        raise ValueError(f"Scores need the axes [run, task], with at least one of each, got shape {scores.shape}.")
+    return scores[:, None] if scores.ndim == 1 else scores
+
+
+def unless_nan(estimate: jax.Array, scores: jax.Array) -> jax.Array:
+    """Brings back a NaN among `[run, task, ...]` scores that sorting or comparing has lost."""
+    return jnp.where(jnp.isnan(scores).any((0, 1)), jnp.nan, estimate)
+
+
+@jax.jit
+def mean(scores: ArrayLike) -> jax.Array:
+    """Returns the mean of the task means."""
+    return average(as_scores(scores), (0, 1))
+
+
+@jax.jit
+def median(scores: ArrayLike) -> jax.Array:
+    """Returns the median of the task means."""
+    means = jnp.sort(average(as_scores(scores), 0), 0)
+    middle = means[(len(means) - 1) // 2] / 2 + means[len(means) // 2] / 2
+    return unless_nan(middle, means[None])
+
+
+@jax.jit
+def iqm(scores: ArrayLike) -> jax.Array:
+    """Returns the mean of all `n` scores without the lowest and the highest `n // 4`."""
+    scores = as_scores(scores)
+    ordered = jnp.sort(jax.lax.collapse(scores, 0, 2), 0)
+    cut = len(ordered) // 4
+    return unless_nan(average(ordered[cut : len(ordered) - cut], 0), scores)
+
+
+@jax.jit
+def optimality_gap(scores: ArrayLike, gamma: ArrayLike = 1.0) -> jax.Array:
+    """Returns the mean amount by which scores fall short of `gamma`."""
+    return mean(jnp.maximum(gamma - as_scores(scores), 0))
+
+
+@jax.jit
+def probability_of_improvement(x: ArrayLike, y: ArrayLike) -> jax.Array:
+    """Returns the chance that a run of `x` beats an independent run of `y` on a random task. A tie counts half."""
+    x, y = as_scores(x), as_scores(y)
+    if x.shape[1:] != y.shape[1:]:
+        raise ValueError(f"x and y need the same tasks, got the shapes {x.shape} and {y.shape}. Put runs first.")
+
+    def on_one_task(ours: jax.Array, theirs: jax.Array) -> jax.Array:
+        if len(theirs) <= 64:  # Comparing all pairs beats a sort here, which matters in a bootstrap.
+            return jnp.mean((ours[:, None] > theirs) / 2 + (ours[:, None] >= theirs) / 2)
+        theirs = jnp.sort(theirs)
+        return average(jnp.searchsorted(theirs, ours) + jnp.searchsorted(theirs, ours, "right")) / (2 * len(theirs))
+
+    by_task = jax.vmap(on_one_task, 1)(x.reshape(len(x), -1), y.reshape(len(y), -1)).reshape(x.shape[1:])
+    return unless_nan(unless_nan(average(by_task, 0), x), y)
+
+
+@jax.jit(static_argnames="of_task_means")
+def performance_profile(scores: ArrayLike, thresholds: ArrayLike, *, of_task_means: bool = False) -> jax.Array:
+    """Returns the `[threshold, ...]` share of all scores, or of the task means, that lie strictly above each."""
+    values = average(as_scores(scores), 0)[None] if of_task_means else as_scores(scores)
+    levels = jnp.asarray(thresholds)
+    if levels.ndim != 1:
+        raise ValueError(f"thresholds must be a list of numbers, got shape {levels.shape}.")
+    shares = jax.lax.map(lambda level: jnp.mean(values > level, (0, 1), values.dtype), levels, batch_size=16)
+    return unless_nan(shares, values)

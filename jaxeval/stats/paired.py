@@ -1,0 +1,27 @@
+"""Comparisons of two agents that met the same luck."""
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from jaxeval.stats.aggregates import as_scores, mean, unless_nan
+from jaxeval.stats.intervals import Interval, student_interval
+from jaxeval.stats.moments import as_float
+
+
+def paired_difference(x: ArrayLike, y: ArrayLike, confidence: float = 0.95) -> Interval:
+    """Returns the mean of `x - y` over `[sample, ...]` pairs, with the difference's own t interval."""
+    return student_interval(jnp.subtract(*_paired(x, y)), confidence)
+
+
+def paired_win_rate(x: ArrayLike, y: ArrayLike) -> jax.Array:
+    """Returns the share of `[run, task]` pairs in which `x` beats `y`. A tie counts half."""
+    x, y = map(as_scores, _paired(x, y))
+    return unless_nan(unless_nan(mean((x > y) / 2 + (x >= y) / 2), x), y)
+
+
+def _paired(x: ArrayLike, y: ArrayLike) -> tuple[jax.Array, jax.Array]:
+    x, y = as_float(x), as_float(y)
+    if x.shape != y.shape:
+        raise ValueError(f"Pairs need the same shape, got {x.shape} and {y.shape}. For unpaired runs, use bootstrap.")
+    return x, y

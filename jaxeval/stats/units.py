@@ -1,0 +1,56 @@
+"""Sorts the axes of a result into independent units and what lies inside one."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+
+from jaxeval.stats.intervals import Interval, crossed_interval, mean_interval, student_interval
+from jaxeval.stats.moments import average
+
+
+@dataclasses.dataclass(frozen=True)
+class Units:
+    """How the episodes of a result depend on each other.
+
+    Attributes:
+        axes: the names of the leading axes: "seed", "checkpoint", both or neither.
+        share_randomness: whether the cases of a run had the same luck.
+    """
+
+    axes: tuple[str, ...]
+    share_randomness: bool
+
+    @property
+    def name(self) -> str:
+        return "seed" if "seed" in self.axes else "run"
+
+    def arrange(self, values: jax.Array) -> jax.Array:
+        """Turns `[..., case, run, episode, ...]` into `[unit, case, repeat, episode, checkpoint?, ...]`.
+
+        The repeats are the runs of a seed. Without seeds, each run is a unit with one repeat.
+        """
+        names = [*self.axes, "case", "run", "episode"]
+        if "seed" not in names:
+            values, names = values[None], ["repeat", *names]
+        wanted = [self.name, "case", "run" if "seed" in names else "repeat", "episode", "checkpoint"]
+        order = [names.index(name) for name in wanted if name in names]
+        return jnp.transpose(values, (*order, *range(len(names), values.ndim)))
+
+    @jax.jit(static_argnums=(0, 2))
+    def means(self, values: jax.Array, keep: str) -> jax.Array:
+        """Returns `[unit, case, ...]` or `[unit, episode, ...]` means of the values of a result."""
+        return average(self.arrange(values), (2, 3) if keep == "case" else (1, 2))
+
+    def interval(self, scores: jax.Array, num_seats: int, population: bool, confidence: float, flags: bool) -> Interval:
+        """Returns the mean of `[unit, case, ...]` scores, whose cases are the same members in `num_seats` seats.
+
+        `population` treats the members as a random draw too. `flags` allows Wilson's interval.
+        """
+        plain = mean_interval if flags else student_interval
+        if not population:
+            return plain(average(scores, 1), confidence)
+        by_member = average(scores.reshape(len(scores), num_seats, -1, *scores.shape[2:]), 1)
+        if self.name == "seed" or self.share_randomness:
+            return crossed_interval(by_member, confidence)
+        return plain(average(by_member, 0), confidence)  # Independent runs: their noise is in the members' spread.

@@ -1,0 +1,88 @@
+import jax
+import numpy as np
+import pytest
+from rliable import library, metrics
+
+from jaxeval import stats
+from tests.support import reference_cases
+
+AGGREGATES = ("iqm", "mean", "median", "optimality_gap")
+
+
+def assert_close(got, wanted):
+    np.testing.assert_allclose(got, wanted, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 2), (7, 5), (80, 4)])
+def test_rliable_agrees(shape):
+    x, y = np.random.default_rng(0).lognormal(size=(2, *shape)).round(1)  # Rounding makes ties.
+    for name in AGGREGATES:
+        assert_close(getattr(stats, name)(x), getattr(metrics, f"aggregate_{name}")(x))
+    assert_close(stats.probability_of_improvement(x[:2], y), metrics.probability_of_improvement(x[:2], y))
+    levels = np.array([0.0, 0.5, 1.0, 2.0]) + 1e-3
+    assert_close(stats.performance_profile(x, levels), library.score_distributions(x, levels))
+    assert_close(
+        stats.performance_profile(x, levels, of_task_means=True), library.average_score_distributions(x, levels)
+    )
+
+
+def test_worked_examples():
+    assert stats.iqm([1, 2, 3, 4, 9]) == 3
+    assert stats.performance_profile([1, 2], [1]).tolist() == [0.5]
+    assert stats.paired_win_rate([2, 3, 3], [1, 2, 3]) == pytest.approx(2.5 / 3)
+    scores = np.array([[1.0, 4, 10, 3], [3, 4, 10, 9]])  # The task means are 2, 4, 10 and 6.
+    assert stats.worst_case(scores) == 2
+    assert stats.lower_tail_mean(scores, 0.375) == pytest.approx((2 + 4 / 2) / 1.5)
+    assert stats.regret(scores, [3, 4, 12, 9]).tolist() == [[2, 0, 2, 6], [0, 0, 2, 0]]
+    assert stats.normalized_scores(scores, 2, [4, 4, 6, 10])[0].tolist() == [-0.5, 1, 2, 0.125]
+    assert stats.br_prox(scores, [4, 16, 5, 0]) == pytest.approx((0.25 + 0.75 + 1 + 1) / 4)
+
+
+def test_further_axes_are_kept():
+    scores = np.random.default_rng(0).random((7, 5, 3))
+    for statistic in (stats.iqm, stats.median, stats.lower_tail_mean):
+        assert_close(statistic(scores), [statistic(scores[..., i]) for i in range(3)])
+
+
+def test_a_nan_never_vanishes():
+    clean = np.arange(35.0).reshape(7, 5)
+    scores = np.where(clean == 34, np.nan, clean)
+    estimates = [getattr(stats, name)(scores) for name in (*AGGREGATES, "worst_case", "lower_tail_mean")]
+    estimates += [stats.probability_of_improvement(clean, scores), stats.paired_win_rate(scores, clean)]
+    estimates += [*stats.performance_profile(scores, [1]), stats.br_prox(scores, 0)]
+    assert np.isnan(estimates).all()
+
+
+@pytest.mark.parametrize(
+    ("high", "message"),
+    [([2, np.nan], "missing for task 1"), ([2, None], "missing"), ([2, 0], "task 1"), ([1] * 3, "shape")],
+)
+def test_bad_bounds(high, message):
+    with pytest.raises(ValueError, match=message):
+        stats.normalized_scores(np.ones((1, 2)), 0, high)
+
+
+def test_bad_traced_bounds_give_nan():
+    np.testing.assert_array_equal(
+        jax.jit(stats.normalized_scores)(np.ones((1, 2)), 0, np.array([2, 0])), [[0.5, np.nan]]
+    )
+
+
+@reference_cases("statistics/aggregates.json")
+def test_reference_aggregates(case):
+    scores = np.array(case["input"]["scores"], float)
+    for name, expected in case["expected"].items():
+        gamma = [case["input"]["gamma"]] if name == "optimality_gap" else []
+        assert_close(getattr(stats, name)(scores, *gamma), expected)
+
+
+@reference_cases("statistics/probability_of_improvement.json")
+def test_reference_improvement(case):
+    assert_close(stats.probability_of_improvement(*(np.array(case["input"][name]) for name in "xy")), case["expected"])
+
+
+@reference_cases("statistics/profiles.json")
+def test_reference_profiles(case):
+    scores, levels = np.array(case["input"]["scores"]), np.array(case["input"]["taus"])
+    assert_close(stats.performance_profile(scores, levels), case["expected"]["run_score"])
+    assert_close(stats.performance_profile(scores, levels, of_task_means=True), case["expected"]["average_score"])

@@ -1,0 +1,111 @@
+import chex
+import jax
+import numpy as np
+import pytest
+from rliable import library, metrics
+
+from jaxeval import stats
+from jaxeval.stats.resampling import interval_of_replicates, resampled
+from tests.stats.test_aggregates import AGGREGATES, assert_close
+from tests.support import KEY, reference_cases
+
+SCORES = np.random.default_rng(0).lognormal(size=(6, 5))
+
+
+def aggregates(scores):
+    return {name: getattr(stats, name)(scores) for name in AGGREGATES}
+
+
+def assert_same_ends(interval, ends):
+    np.testing.assert_allclose([interval.low, interval.high], ends, atol=0.05 * (ends[1] - ends[0]))
+
+
+@pytest.mark.parametrize("resample_tasks", [False, True])
+def test_rliable_agrees(resample_tasks):
+    np.random.seed(0)
+    _, ends = library.get_interval_estimates(
+        {"": SCORES}, lambda x: np.array([metrics.aggregate_mean(x)]), task_bootstrap=resample_tasks, reps=5000
+    )
+    ours = stats.bootstrap(KEY, stats.mean, SCORES, num_replicates=5000, resample_tasks=resample_tasks)
+    assert_same_ends(ours, ends[""].ravel())
+
+
+@pytest.mark.parametrize("whole_rows", [False, True])
+def test_the_iqm_by_counts_equals_the_iqm_by_sorting(whole_rows):
+    scores = SCORES.round(1) + 30_000
+    scores[0, 0] = -np.inf
+    fast, slow = (
+        stats.bootstrap(KEY, statistic, scores, num_replicates=999, whole_rows=whole_rows)
+        for statistic in (stats.iqm, lambda sample: stats.iqm(sample))
+    )
+    chex.assert_trees_all_close(fast, slow, rtol=1e-7)
+
+
+def test_whole_rows_keep_a_run_effect():
+    runs = np.random.default_rng(0).normal(size=(300, 1))
+    width = 2 * 1.96 * runs.std() / 300**0.5
+    for whole_rows, expected in ((True, width), (False, width / 2)):
+        interval = stats.bootstrap(KEY, stats.mean, np.tile(runs, 4), num_replicates=3000, whole_rows=whole_rows)
+        assert interval.high - interval.low == pytest.approx(expected, rel=0.07)
+
+
+def test_two_samples_paired_or_not():
+    def difference(x, y):
+        return stats.iqm(x) - stats.iqm(y)
+
+    paired = stats.bootstrap(KEY, difference, (SCORES, SCORES), num_replicates=100, paired=True)
+    assert (paired.low, paired.high, paired.no_spread) == (0, 0, True)
+    unpaired = stats.bootstrap(KEY, stats.probability_of_improvement, (SCORES, SCORES[:4]), num_replicates=100)
+    assert unpaired.low < 0.5 < unpaired.high
+
+
+def test_no_interval_from_one_run_or_a_nan():
+    for scores in (SCORES[:1], np.where(SCORES.max() == SCORES, np.nan, SCORES)):
+        interval = jax.jit(lambda x: stats.bootstrap(KEY, stats.iqm, x, num_replicates=10))(scores)
+        assert np.isnan([interval.low, interval.high]).all()
+
+
+def test_memory_does_not_grow_with_replicates_times_scores():
+    def working_bytes(count):
+        run = jax.jit(lambda scores: stats.bootstrap(KEY, stats.iqm, scores, num_replicates=count))
+        return run.lower(np.ones((10, 26))).compile().memory_analysis().temp_size_in_bytes
+
+    assert working_bytes(1_000_000) - working_bytes(10_000) < 1_000_000 * 4 * 8
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"key": 0}, "random key"),
+        ({"num_replicates": 0}, "2 or more"),
+        ({"confidence": 95}, "between 0 and 1"),
+        ({"method": "bca"}, "'percentile' or 'basic'"),
+        ({"paired": True}, "tuple of scores"),
+        ({"scores": np.zeros((0, 3))}, "at least one"),
+    ],
+)
+def test_bad_input(changes, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        stats.bootstrap(**{"key": KEY, "statistic": stats.iqm, "scores": SCORES, "num_replicates": 10} | changes)
+
+
+@reference_cases("statistics/bootstrap_given_indices.json")
+def test_reference_with_given_draws(case):
+    given = {name: jax.numpy.array(value) for name, value in case["input"].items() if value is not None}
+    draws = given["run_indices"], given.get("task_indices")
+    replicates = jax.jit(jax.vmap(lambda runs, tasks: aggregates(resampled(given["scores"], runs, tasks))))(*draws)
+    level = (1 + case["input"]["confidence"]) / 2
+    for name, expected in case["expected"].items():
+        for method in ("percentile", "basic"):
+            interval = interval_of_replicates(aggregates(given["scores"])[name], replicates[name], level, method)
+            assert_close([interval.estimate, interval.low, interval.high], [expected["point"], *expected[method]])
+
+
+@reference_cases("statistics/bootstrap_intervals.json")
+def test_reference_intervals(case):
+    given = case["input"]
+    options = {"num_replicates": given["reps"], "confidence": given["confidence"]}
+    intervals = stats.bootstrap(KEY, aggregates, np.array(given["scores"]), **options)
+    for name, expected in case["expected"].items():
+        assert_close(intervals[name].estimate, expected["point"])
+        assert_same_ends(intervals[name], expected["percentile"])

@@ -1,0 +1,134 @@
+"""Units, parts and comparisons of results."""
+
+import jax
+import numpy as np
+import pytest
+import scipy.stats
+
+import jaxeval as je
+from jaxeval.envs import kuhn
+from tests.fakes import Constant, Counting, Echo, result_of, stacked
+from tests.support import KEY, compilations
+
+RETURNS = np.random.default_rng(0).normal(size=(4, 5, 3))
+
+
+def assert_t_interval(interval, samples):
+    ends = scipy.stats.ttest_1samp(samples, 0).confidence_interval()
+    np.testing.assert_allclose([interval.estimate, interval.low, interval.high], [samples.mean(0), *ends], atol=1e-5)
+
+
+def test_the_unit_is_the_run_or_on_request_the_opponent():
+    result = result_of(RETURNS)
+    assert_t_interval(result.interval(), RETURNS.mean((0, 2)))
+    assert_t_interval(result.interval(population=True), RETURNS.mean((1, 2)))
+    np.testing.assert_allclose(result.scores(), RETURNS.mean(2).T, atol=1e-6)
+    np.testing.assert_allclose(result.curves(), RETURNS.mean(0), atol=1e-6)
+    assert "over 5 runs" in str(result)
+    assert "also over the opponents" in str(result.table(population=True))
+
+
+def test_more_episodes_do_not_shrink_an_interval_over_seeds():
+    result = stacked([result_of(np.full((1, 10, 100), score)) for score in (0, 0, 10, 10)])
+    with pytest.raises(ValueError, match="with_axes"):
+        result.interval()
+    interval = result.with_axes("seed").interval()
+    assert (interval.high - 5) / scipy.stats.t.ppf(0.975, 3) == pytest.approx(2.887, abs=1e-3)
+    assert "over 4 seeds" in str(result.with_axes("seed"))
+
+
+def test_checkpoints_stay_apart_in_either_order():
+    returns = np.random.default_rng(0).normal(size=(2, 3, 4, 5, 3))  # [checkpoint, seed, ...]
+    result = stacked([stacked([result_of(one) for one in seeds]) for seeds in returns]).with_axes("checkpoint", "seed")
+    swapped = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), result).with_axes("seed", "checkpoint")
+    for one in (result, swapped):
+        assert_t_interval(one.interval(), returns.mean((2, 3, 4)).T)
+        assert_t_interval(one.at_checkpoint(1).interval(), returns[1].mean((1, 2, 3)))
+        np.testing.assert_allclose(one.table().to_pandas()["return"], returns.mean((1, 2, 3, 4)), atol=1e-6)
+
+
+def test_results_by_group_and_by_seat():
+    pool = je.Pool.of([Constant(1), Constant(2), Constant(4)], group=["a", "b", "a"], labels=[7, 8, 9])
+    result = je.evaluate(KEY, Echo(length=1), Constant(), pool, seat="all", num_runs=2)
+    result = result.replace(returns=result.seat_returns[..., 0])
+    part = result.by_group()["a"]
+    assert (part.names, part.labels.tolist()) == (("0", "2") * 2, [7, 9] * 2)
+    assert part.opponents[:, 0, 0].tolist() == [0, 2] * 2
+    assert part.by_seat()[1].returns[:, 0, 0].tolist() == [1, 4]
+    totals = result.table().to_pandas().iloc[6:]
+    assert totals[["group", "seat"]].to_numpy().tolist() == [
+        ["a", "all"],
+        ["b", "all"],
+        ["all", "0"],
+        ["all", "1"],
+        ["all"] * 2,
+    ]
+    np.testing.assert_allclose(totals["return"], [5 / 4, 1, 0, 7 / 3, 7 / 6], rtol=1e-6)
+
+
+def test_switch_response_of_a_result():
+    result = je.evaluate(
+        KEY,
+        Echo(length=1),
+        Constant(),
+        [Counting("run")] * 2,
+        num_episodes=8,
+        num_runs=3,
+        switching=je.Schedule([5, 3]),
+    )
+    response = result.switch_response(result.seat_returns[..., 1], window=1, span=3)
+    assert (response.curve.estimate.tolist(), response.num_switches) == ([4, 0, 1, 2], 6)
+
+
+def test_a_comparison_has_the_interval_of_the_differences():
+    other = RETURNS + np.random.default_rng(1).normal(0.1, 0.1, RETURNS.shape)
+    comparison = je.compare(result_of(other), result_of(RETURNS), names=("new", "old"))
+    assert_t_interval(comparison.difference, (other - RETURNS).mean((0, 2)))
+    assert_t_interval(comparison.by_case, (other - RETURNS).mean(2).T)
+    assert comparison.win_rate == pytest.approx(np.mean(other.mean(2) > RETURNS.mean(2)))
+    assert comparison.table.to_pandas()["difference low"].iloc[-1] == comparison.difference.low
+    assert "new less old" in str(comparison)
+
+
+def test_an_agent_against_itself_differs_by_exactly_nothing():
+    difference = je.compare(result_of(RETURNS), result_of(RETURNS)).difference
+    assert (difference.low, difference.high) == (0, 0)
+
+
+def test_unlike_results_are_not_paired():
+    with pytest.raises(ValueError, match="differ in shapes"):
+        je.compare(result_of(RETURNS), result_of(RETURNS[:, :4]))
+    with pytest.raises(ValueError, match=r"\('', 'c'\) against \('', 'd'\)"):
+        je.compare(result_of(RETURNS, names=list("abcd")), result_of(RETURNS, names=list("abdc")))
+
+
+def test_cross_play_matches_exact_values_in_both_seats():
+    agents, opponents = kuhn.train_pool(6), kuhn.eval_pool(6)
+    agents = [agents[0], agents[1], agents[2]]
+    played = je.cross_play(KEY, kuhn.KuhnPoker(), agents, opponents, seat="all", num_runs=200, num_episodes=20)
+    exact = np.array([[kuhn.expected_return(agent, opponents, seat) for agent in agents] for seat in range(2)])
+    for seat, values in ((0, exact[0]), (1, exact[1]), (None, exact.mean(0))):
+        cells = played.matrix(seat=seat)
+        assert (abs(cells.estimate - values) < cells.high - cells.low).all()
+
+
+def test_cross_play_traces_by_kind_and_compiles_once():
+    traces = []
+
+    class Traced(Echo):
+        def reset(self, key):
+            traces.append(None)
+            return 0
+
+    def play(count):
+        traces.clear()
+        agents = {"counting": Counting(), **{f"plays {i}": Constant(i) for i in range(count)}}
+        return je.cross_play(KEY, Traced(), agents, [Constant(7), Counting(), Constant(9)]), len(traces)
+
+    with compilations() as compiled:
+        played, few = play(2)
+    assert sum("play_job" in name for name in compiled) == 1
+    assert play(30)[1] == few
+    assert played.matrix().estimate[:, 0].tolist() == [3, 0, 3]
+    assert played.result.by_group()["plays 1"].seat_returns[:, 0, 0, 1].tolist() == [21, 3, 27]
+    assert "plays 1" in str(played)
