@@ -1,5 +1,7 @@
 """What `cross_play` returns."""
 
+import dataclasses
+
 import numpy as np
 from flax import struct
 
@@ -8,6 +10,8 @@ from jaxeval.report.overview import Overview
 from jaxeval.report.table import Column, Table
 from jaxeval.result import Result
 from jaxeval.stats.moments import average
+
+_MOST_COLUMNS = 12
 
 
 class CrossPlay(struct.PyTreeNode):
@@ -43,10 +47,25 @@ class CrossPlay(struct.PyTreeNode):
         return Table(title, (Column("agent", self.agents), *columns), tuple(layout.notes()), confidence, layout.unit())
 
     def __str__(self) -> str:
-        return str(self.table()) if self.result._has_table() else repr(self)
+        return str(self._screenful()) if self.result._has_table() and not self._has_checkpoints else repr(self)
 
     def _repr_html_(self) -> str | None:
-        return self.table()._repr_html_() if self.result._has_table() else None
+        return self._screenful()._repr_html_() if self.result._has_table() and not self._has_checkpoints else None
+
+    @property
+    def _has_checkpoints(self) -> bool:
+        return "checkpoint" in self.result.axes
+
+    def _screenful(self) -> Table:
+        """Returns the table without its intervals, and with no more columns than fit."""
+        table, cells = self.table(), self.matrix()
+        notes, reach = list(table.notes), np.maximum(cells.high - cells.estimate, cells.estimate - cells.low)
+        if np.isfinite(reach).any():
+            notes.append(f"No 95% interval reaches further than {np.nanmax(reach):.2g}; table() has them all.")
+        if len(self.opponents) > _MOST_COLUMNS:
+            notes.append(f"Showing the first {_MOST_COLUMNS} of {len(self.opponents):,} opponents.")
+        columns = tuple(Column(column.header, column.values) for column in table.columns[: 1 + _MOST_COLUMNS])
+        return dataclasses.replace(table, columns=columns, notes=tuple(notes))
 
     def __repr__(self) -> str:
         return f"CrossPlay({len(self.agents)} agents x {len(self.opponents)} opponents)"

@@ -35,5 +35,6 @@ def plain(names: Iterable[Any]) -> list[str]:
 
 def add_legend(ax: "Axes", handles: dict[Any, Any]) -> None:
     if handles:
-        for text in ax.legend(list(handles.values()), plain(handles), frameon=False).get_texts():
+        above: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 3, "frameon": False}
+        for text in ax.legend(list(handles.values()), plain(handles), borderaxespad=0, **above).get_texts():
             text.update(literal())

@@ -79,7 +79,8 @@ def plot_cases(
         interval = stats.mean_interval(_one_number(result.scores(metric), metric), confidence)
         heights = rows + 0.6 * ((i + 0.5) / len(named) - 0.5)
         (handles[name],) = ax.plot(interval.estimate, heights, "o", markersize=1 if many else 4)
-        ax.hlines(heights, interval.low, interval.high, handles[name].get_color(), alpha=0.2 if many else 1, zorder=1)
+        opacity = min(1, _MOST_LABELS / len(titles))  # Thousands of bars would hide their own means.
+        ax.hlines(heights, interval.low, interval.high, handles[name].get_color(), alpha=max(opacity, 0.02), zorder=1)
     for name, values in (yardsticks or {}).items():
         (handles[name],) = ax.plot(np.broadcast_to(values, rows.shape), rows, "|", markersize=2 if many else 10, mew=2)
     if not many:
