@@ -1,0 +1,18 @@
+"""PO-Overcooked, the cooperative game of the PACE benchmark, with its rule-based partners and scripted yardsticks."""
+
+from jaxeval.envs.po_overcooked.game import POOvercooked
+from jaxeval.envs.po_overcooked.partners import Partner, eval_pool, partner, train_pool
+from jaxeval.envs.po_overcooked.state import KitchenState
+from jaxeval.envs.po_overcooked.yardsticks import Cook, Still, cook
+
+__all__ = [
+    "Cook",
+    "KitchenState",
+    "POOvercooked",
+    "Partner",
+    "Still",
+    "cook",
+    "eval_pool",
+    "partner",
+    "train_pool",
+]

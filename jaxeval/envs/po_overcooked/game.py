@@ -1,0 +1,128 @@
+"""The rules of PO-Overcooked."""
+
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+
+from jaxeval import Discrete, Env, Outcome
+from jaxeval.envs.po_overcooked import grid, observation, picture, rewards
+from jaxeval.envs.po_overcooked.grid import cell_at
+from jaxeval.envs.po_overcooked.items import PLATE, SLOT_BITS, has_any, kinds
+from jaxeval.envs.po_overcooked.state import Chef, KitchenState
+from jaxeval.envs.visits import VisitBonus
+
+
+def _plate_and_foods() -> list[list[int]]:
+    """Lays out the plate and four foods, which compete for two cells. Every cell of the plate gets as many rows."""
+    shelves = [cell_at(0, 1), cell_at(0, 2), cell_at(3, 1), cell_at(3, 2), cell_at(3, 3)]
+    return [
+        [plate, *(cell for cell in order if cell != plate)][:5]
+        for plate in (cell_at(3, 2), cell_at(3, 3), cell_at(3, 4))
+        for order in itertools.permutations(shelves)
+    ]
+
+
+# A reset draws one row of each table.
+_START_TABLES = tuple(
+    np.array(list(rows), np.int32)
+    for rows in (
+        _plate_and_foods(),
+        itertools.permutations([cell_at(1, 0), cell_at(2, 0)]),  # The left onion and carrot.
+        itertools.permutations([cell_at(6, 9), cell_at(6, 10), cell_at(6, 11)]),  # The three right copies.
+        (cell_at(x, y) for x in (1, 2) for y in range(1, grid.LOWER_ZONE_Y)),
+        (cell_at(x, y) for x in (4, 5) for y in (10, 11)),
+    )
+)
+
+
+class POOvercooked(Env):
+    """Two chefs in separate rooms share one reward. Seat 0 chops and plates a dish; seat 1 can deliver it.
+
+    The actions are stay, left, right, down, up and interact. An observation is 105 floats, and shows only the upper or
+    the lower zone of the kitchen. The metric `success` flags a delivery, which terminates the episode, and `visits`
+    counts the steps that seat 0 ends in the lower zone.
+
+    Attributes:
+        visit_bonus: what seat 0 alone earns for those steps. By default, nothing.
+    """
+
+    visit_bonus: VisitBonus = struct.field(default_factory=VisitBonus)
+
+    num_players = 2
+    max_steps = 40
+    max_metrics = ("success",)
+
+    def reset(self, key: jax.Array) -> KitchenState:
+        sizes = np.array([len(table) for table in _START_TABLES], np.float32)
+        rows = (sizes * jax.random.uniform(key, sizes.shape, jnp.float32)).astype(jnp.int32)
+        first, left, right, *cells = (jnp.asarray(table)[row] for table, row in zip(_START_TABLES, rows, strict=True))
+        nothing = jnp.int32(0)
+        return KitchenState(
+            chefs=tuple(Chef(cell, jnp.int32(grid.LEFT), held=nothing, handled=nothing) for cell in cells),
+            item_cells=jnp.stack([*first, right[0], left[0], right[1], left[1], right[2]]),
+            chopped=nothing,
+            on_plate=nothing,
+            visit_paid=jnp.bool_(False),
+        )
+
+    def next_episode(self, key: jax.Array, state: KitchenState, episode: jax.Array) -> KitchenState:
+        return self.reset(key).replace(visit_paid=self.visit_bonus.carry_over(state.visit_paid, episode))
+
+    def step(self, key: jax.Array, state: KitchenState, actions: tuple[jax.Array, ...]) -> tuple[KitchenState, Outcome]:
+        if not isinstance(self.visit_bonus, VisitBonus):
+            raise TypeError(f"visit_bonus must be a jaxeval.envs.visits.VisitBonus, got {self.visit_bonus!r}.")
+        after = state
+        for seat, action in enumerate(actions):
+            # Without the barriers, XLA compiles a copy of all the earlier rules for each field of the state.
+            action = jax.lax.optimization_barrier(jnp.asarray(action, jnp.int32))
+            after = jax.lax.optimization_barrier(_play(after, seat, action))
+        after, shared, success = rewards.settle(state, after)
+        visiting = grid.in_lower_zone(after.chefs[0].cell)
+        bonus, visit_paid = self.visit_bonus.pay(state.visit_paid, visiting)
+        reward = jnp.stack([shared + bonus.astype(jnp.float32), shared])
+        metrics = {"success": success, "visits": visiting}
+        return after.replace(visit_paid=visit_paid), Outcome(reward, terminated=success, metrics=metrics)
+
+    def observe(self, state: KitchenState, seat: int) -> jax.Array:
+        return observation.observe(state, seat)
+
+    def action_space(self, seat: int) -> Discrete:
+        return Discrete(6)
+
+    def render_text(self, state: KitchenState) -> str:
+        return picture.as_text(state)
+
+    def render_rgb(self, state: KitchenState) -> np.ndarray:
+        return picture.as_rgb(state)
+
+
+@jax.jit(static_argnames="seat", inline=True)
+def _play(state: KitchenState, seat: int, action: jax.Array) -> KitchenState:
+    """Gives the action of one seat its full effect."""
+    chef = state.chefs[seat]
+    target, faced = grid.neighbour(chef.cell, action), grid.neighbour(chef.cell, chef.facing)
+    cell = jnp.where(grid.is_floor(target), target, chef.cell)
+    facing = jnp.where(target == chef.cell, chef.facing, action)
+
+    held, ahead = chef.held, state.items_at(faced)
+    top = jnp.where(has_any(ahead, PLATE), PLATE, ahead)
+    interacts, at_board = (action == grid.INTERACT) & ~grid.is_floor(faced), faced == grid.BOARD
+    chops = interacts & (held == 0) & at_board & has_any(top, ~state.chopped)
+    picks_up = interacts & (held == 0) & ~chops
+    puts_down = interacts & (top == 0) & ~(at_board & (held == PLATE))
+    # Food and plate meet in the same way whichever of the two is in hand.
+    food = (held | top) & ~PLATE
+    fits = has_any(food, state.chopped) & ~has_any(kinds(food), kinds(state.on_plate))
+    plates = interacts & has_any(held | top, PLATE) & fits
+    lets_go = puts_down | (plates & (top == PLATE))
+
+    state = state.replace(
+        chopped=state.chopped | jnp.where(chops, top, 0), on_plate=state.on_plate | jnp.where(plates, food, 0)
+    )
+    touched = state.carried(seat) | jnp.where(picks_up, ahead, 0)
+    item_cells = jnp.where(has_any(SLOT_BITS, touched), jnp.where(lets_go, faced, cell), state.item_cells)
+    held = jnp.where(picks_up, top, jnp.where(lets_go, 0, held))
+    return state.replace(item_cells=item_cells).with_chef(seat, cell=cell, facing=facing, held=held)

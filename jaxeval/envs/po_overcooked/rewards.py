@@ -1,0 +1,42 @@
+"""What a step pays."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxeval.envs.po_overcooked.grid import DELIVERY
+from jaxeval.envs.po_overcooked.items import BASES, KINDS, NAMES, PLATE, TOPPINGS, count, has_any, is_dish, kinds
+from jaxeval.envs.po_overcooked.state import KitchenState
+
+STEP_COST, HANDLING_BONUS, DELIVERY_REWARD = 0.2, 0.5, 10
+
+_DISHES = np.array([KINDS[base] | KINDS[topping] for base in BASES for topping in TOPPINGS], np.int32)
+
+
+@jax.jit(inline=True)
+def settle(before: KitchenState, after: KitchenState) -> tuple[KitchenState, jax.Array, jax.Array]:
+    """Returns `after` with its handling bonuses noted, the reward of the step, and whether a dish is delivered."""
+    success = (after.plate_cell == DELIVERY) & is_dish(kinds(after.on_plate))
+    reward = jnp.where(success, DELIVERY_REWARD, _progress(before, after)).astype(jnp.float32)
+    for seat, chef in enumerate(after.chefs):
+        stage = _stage_bit(after, chef.held)
+        reward += HANDLING_BONUS * has_any(stage, ~chef.handled).astype(jnp.float32)
+        after = after.with_chef(seat, handled=chef.handled | stage)
+    return after, reward - STEP_COST, success
+
+
+def _stage_bit(state: KitchenState, held: jax.Array) -> jax.Array:
+    """Gives a bit to each raw food, each chopped food and each load of the plate; 0 to an empty hand.
+
+    Nothing is ever undone, so a stage that is new to a chef is also the furthest in which it has held the item.
+    """
+    shift = jnp.where(has_any(held, state.chopped), len(NAMES), 0)
+    return held << jnp.where(held == PLATE, 2 * len(NAMES) + count(state.on_plate), shift)
+
+
+def _progress(before: KitchenState, after: KitchenState) -> jax.Array:
+    """Returns the largest gain of any dish that the plate can still become."""
+    plated = kinds(after.on_plate)
+    newly_chopped, newly_plated = kinds(after.chopped) & ~kinds(before.chopped), plated & ~kinds(before.on_plate)
+    plating = jnp.where(newly_plated == 0, 0, jnp.where(plated == _DISHES, 2, 1))
+    return jnp.max(jnp.where(has_any(plated, ~_DISHES), 0, count(newly_chopped & _DISHES) + plating))
