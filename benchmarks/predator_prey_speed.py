@@ -1,0 +1,87 @@
+"""Steps per second of 1,024 games of Predator-Prey-W, beside JaxMARL's `simple_tag` with as many bodies.
+
+Both have two predators, two preys and two obstacles. The ego acts at random, but its action also depends on every entry
+of its observation, so the compiler can drop none. Only steps that count are credited: jaxeval gets nothing for the time
+that a game waits after an early end.
+
+JaxMARL is in its best form: one `scan` over `step_env`, which skips the automatic reset, with its other three agents'
+actions drawn beforehand in one call and their observations and rewards unused. jaxeval also runs the scripted peers.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxmarl.environments.mpe import SimpleTagMPE
+from timing import print_machine, race, require_close
+
+import jaxeval as je
+from jaxeval.envs import predator_prey
+
+NUM_GAMES, NUM_EPISODES, HORIZON, NUM_ACTIONS = 1024, 5, 50, 5
+# PACE's code gives a uniformly random ego this mean return and standard error on the test pool.
+PACE_RETURN, PACE_ERROR = -5.399, 0.046
+
+
+def random_action(key, obs):
+    """A uniform draw, rotated by the observation, is still uniform."""
+    draw = (NUM_ACTIONS * jax.random.uniform(key)).astype(jnp.int32)
+    return (draw + obs.sum().astype(jnp.int32)) % NUM_ACTIONS
+
+
+class ReadingEgo(je.Agent):
+    def act(self, key, memory, timestep):
+        return je.Decision(random_action(key, timestep.obs)), memory
+
+
+def jaxmarl_loop():
+    env = SimpleTagMPE(num_good_agents=2, num_adversaries=2, num_obs=2, max_steps=HORIZON)
+    ego, *peers = env.agents
+
+    def play_episode(key):
+        reset_key, peer_key, ego_key = jax.random.split(key, 3)
+        peer_actions = (NUM_ACTIONS * jax.random.uniform(peer_key, (HORIZON, len(peers)))).astype(jnp.int32)
+
+        def step(carry, inputs):
+            (obs, state, total), (key, others) = carry, inputs
+            actions = {ego: random_action(key, obs), **dict(zip(peers, others, strict=True))}
+            obs, state, rewards, _, _ = env.step_env(key, state, actions)  # It has no noise, so the key is not used.
+            return (obs[ego], state, total + rewards[ego]), None
+
+        obs, state = env.reset(reset_key)
+        inputs = jax.random.split(ego_key, HORIZON), peer_actions
+        (_, state, total), _ = jax.lax.scan(step, (obs[ego], state, 0.0), inputs)
+        return total, state.step
+
+    @jax.jit
+    def play(key):
+        return jax.lax.map(jax.vmap(play_episode), jax.random.split(key, (NUM_EPISODES, NUM_GAMES)))
+
+    return play
+
+
+def main():
+    print_machine()
+    key, env, test_pool = jax.random.key(0), predator_prey.PredatorPrey(), predator_prey.eval_pool()
+    pool = jax.device_put(je.Pool.of([test_pool[game % len(test_pool)] for game in range(NUM_GAMES)]))
+    simple_tag = jaxmarl_loop()
+
+    def ours():
+        result = je.evaluate(key, env, ReadingEgo(), pool, num_episodes=NUM_EPISODES)
+        return result.returns, result.lengths
+
+    timings = race({"jaxeval": ours, "JaxMARL simple_tag": lambda: simple_tag(key)})
+
+    returns, lengths = timings["jaxeval"].output
+    require_close("jaxeval", returns.mean(), PACE_RETURN, 4 * np.hypot(PACE_ERROR, returns.std() / returns.size**0.5))
+    tag_returns, tag_lengths = timings["JaxMARL simple_tag"].output
+    require_close("JaxMARL", tag_lengths.mean(), HORIZON, 0)
+    if not tag_returns.mean() > 0:
+        raise SystemExit("JaxMARL's predators caught nothing, so its games were not played.")
+    our_rate = int(lengths.sum()) / timings["jaxeval"].warm
+    for name, timing in timings.items():
+        rate = int(timing.output[1].sum()) / timing.warm
+        print(f"{name:19} {rate:12,.0f} steps/s   jaxeval is {our_rate / rate:5.2f}x   compile {timing.compile:.1f} s")
+
+
+if __name__ == "__main__":
+    main()
