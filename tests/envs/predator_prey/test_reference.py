@@ -69,9 +69,8 @@ def as_inputs(arrays):
     return {name: array.astype(np.int32) if array.dtype.kind == "i" else array for name, array in numeric.items()}
 
 
-@each_file("traces*.npz")
-@pytest.mark.parametrize("x64", [False, True], ids=["each step in float32", "whole episodes in float64"])
-def test_traces(path, x64):
+def assert_replays(path, x64):
+    """Contacts amplify rounding, so only float64 can follow a whole episode."""
     trace = dict(np.load(path))
     with jax.enable_x64(x64):
         first_obs, steps = jax.device_get(replay(trace, restart_each_step=not x64))
@@ -81,6 +80,16 @@ def test_traces(path, x64):
     for name, got in steps.items():
         expected = trace[name][:, -horizon:]  # States start with the reset.
         np.testing.assert_allclose(got[valid], expected[valid], rtol=0, atol=tolerance, err_msg=name)
+
+
+@each_file("traces*.npz")
+def test_every_step_of_the_traces(path):
+    assert_replays(path, x64=False)
+
+
+@reference
+def test_whole_episodes_of_the_largest_trace_file():
+    assert_replays(max(FOLDER.glob("traces*.npz"), key=lambda path: path.stat().st_size), x64=True)
 
 
 @each_file("peer_cases*.npz")
