@@ -121,6 +121,19 @@ class Result(struct.PyTreeNode):
         """Returns the result of each seat that the agent took."""
         return {seat: self._part(np.arange(self.cases.num_members), (seat,)) for seat in self.cases.seats}
 
+    def states(self, case: int = 0, run: int = 0, episode: int = 0) -> PyTree:
+        """Returns the `[step]` states of one recorded episode, its last included, for `jaxeval.report` to show."""
+        fields = vars(self.trajectory) if isinstance(self.trajectory, Step) else self.trajectory
+        if not isinstance(fields, dict) or fields.get("state") is None or "valid" not in fields:
+            raise ValueError("No states were recorded. Evaluate with record=True, or pick a dict with state and valid.")
+        at = case, run, episode
+        if self.returns.ndim != 3 or not all(
+            is_int(i) and 0 <= i < n for i, n in zip(at, self.returns.shape, strict=True)
+        ):
+            raise ValueError(f"There is no [case, run, episode] {list(at)} in a result of shape {self.returns.shape}.")
+        count = int(fields["valid"][at].sum()) + 1
+        return jax.tree.map(lambda leaf: leaf[at][:count], fields["state"])
+
     def summary(self) -> dict[str, jax.Array]:
         """Returns PACE's figures as a flat dict, averaged over runs.
 

@@ -7,17 +7,17 @@ from pathlib import Path
 
 import tyro
 
-from jaxeval.cli.run import run
+from jaxeval.cli.run import run, watch
 from jaxeval.cli.saved import compare, show
 
-_COMMANDS: dict[str, Callable[..., None]] = {"run": run, "show": show, "compare": compare}
+_COMMANDS: dict[str, Callable[..., None]] = {"run": run, "watch": watch, "show": show, "compare": compare}
 
 
 def main(args: Sequence[str] | None = None) -> None:
     """Runs one command. Bad input ends in a one-line message; a fault in the user's own code keeps its traceback."""
     try:
         tyro.extras.subcommand_cli_from_dict(_COMMANDS, prog="jaxeval", args=args)
-    except (ValueError, TypeError, OSError, ImportError) as error:
+    except (ValueError, TypeError, OSError, ImportError, NotImplementedError) as error:
         if not isinstance(error, OSError) and not _raised_here(error):
             raise
         print(f"jaxeval: {error}", file=sys.stderr)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from jaxeval import Result, report
+from jaxeval import Env, Result, report
 from jaxeval.report.extras import import_extra
 from jaxeval.report.files import atomic_write
 
@@ -48,6 +48,13 @@ class Outputs:
             report.plot_cases(results, metric, yardsticks=yardsticks, ax=figure.subplots())
         with atomic_write(self.plot) as file:
             figure.savefig(file, format=self.plot.suffix[1:].lower(), dpi=150)
+
+
+def show_episode(env: Env, states: Any, gif: Path | None) -> None:
+    if gif is None:
+        report.step_through(env, states)
+    else:
+        report.save_gif(gif, env, states)
 
 
 def check_path(flag: str, path: Path | None, suffixes: tuple[str, ...]) -> None:

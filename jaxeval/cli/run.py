@@ -1,35 +1,24 @@
-"""`jaxeval run`: evaluates an agent on a suite."""
+"""`jaxeval run` and `jaxeval watch`: the commands that play a suite."""
 
 import dataclasses
 import sys
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any
 
-import jax
 import numpy as np
+import tyro
 
-from jaxeval import HistorySpec, Pool, Result, evaluate
-from jaxeval.cli.choices import call_factory, choose, parse_switching
-from jaxeval.cli.outputs import Outputs
-from jaxeval.cli.suites import SUITES, Suite
+from jaxeval import Pool, Result, Step
+from jaxeval.cli.outputs import Outputs, check_path, show_episode
+from jaxeval.cli.setup import Flags, Setup
+from jaxeval.cli.suites import Suite
 
-_OR_FACTORY = ", or give module:factory"
+_Flags = Annotated[Flags, tyro.conf.arg(name="")]
 
 
 def run(
-    suite: str,
-    /,
-    agent: str | None = None,
-    pool: str | None = None,
-    episodes: int | None = None,
+    flags: _Flags,
     runs: int | None = None,
-    seed: int = 0,
-    seat: int | Literal["all"] = 0,
-    history: int | None = None,
-    when_full: Literal["clear", "drop_oldest"] | None = None,
-    drop_ratio: float | None = None,
-    drop_metric: str | None = None,
-    switching: str | None = None,
     batch_size: int | None = None,
     out: Path | None = None,
     plot: Path | None = None,
@@ -37,59 +26,42 @@ def run(
     """Evaluate an agent on a suite and print a table. Whatever is left out follows the suite's usual protocol.
 
     Args:
-        suite: the benchmark, such as kuhn.
-        agent: a built-in agent of the suite, or module:factory for a function of yours that returns one.
-        pool: a built-in pool of the suite, such as test or train, or module:factory.
-        episodes: the consecutive episodes of a run.
-        runs: the independent runs against each opponent.
-        seed: the source of all randomness.
-        seat: the agent's seat, or all.
-        history: keep a history of this many episodes for the agent.
-        when_full: what a full history forgets.
-        drop_ratio: turn on the reward-drop rule, with a ratio from 0 to 1.
-        drop_metric: the metric that the rule watches in place of the return.
-        switching: change opponents after segments such as 50,50, or after random periods such as 5-20.
+        runs: the independent runs of each case.
         batch_size: the most games to play at a time.
         out: save the whole result as .npz, or the table as .csv, .md or .tex.
         plot: save the curve by episode as .png, .pdf or .svg.
     """
-    outputs = Outputs(out, plot, can_save_result=True)
-    chosen = choose("suite", suite, SUITES)()
-    if not 0 <= seed < 2**32:
-        raise ValueError(f"--seed must be from 0 to {2**32 - 1}, got {seed}.")
-    pool, agent = pool or next(iter(chosen.pools)), agent or next(iter(chosen.agents))
-    members = call_factory(pool) if ":" in pool else choose("pool", pool, chosen.pools, _OR_FACTORY)()
-    if not isinstance(members, Pool):
-        members = Pool.of(members if isinstance(members, list | dict) else [members])
-    player = call_factory(agent) if ":" in agent else choose("agent", agent, chosen.agents, _OR_FACTORY)(members)
-    episodes = chosen.episodes if episodes is None else episodes
-    rules = {"num_episodes": history, "when_full": when_full, "drop_ratio": drop_ratio, "drop_metric": drop_metric}
-    result = evaluate(
-        jax.random.key(seed),
-        chosen.env,
-        player,
-        members,
-        num_episodes=episodes,
-        num_runs=chosen.runs if runs is None else runs,
-        seat=seat,
-        history=_history(player, episodes, rules),
-        switching=None if switching is None else parse_switching(switching),
-        batch_size=batch_size,
-        progress=sys.stderr.isatty(),
+    outputs, setup = Outputs(out, plot, can_save_result=True), Setup(flags)
+    suite = setup.suite
+    result = setup.play(
+        num_runs=suite.runs if runs is None else runs, batch_size=batch_size, progress=sys.stderr.isatty()
     )
-    yardsticks = {} if ":" in pool else _yardsticks(chosen, members, result)
-    result = result.replace(protocol=dataclasses.replace(result.protocol, agent=agent))
-    table = result.table(chosen.metrics, yardsticks=yardsticks)
-    table = dataclasses.replace(table, title=f"{table.title} (pool {pool}, seed {seed})")
-    outputs.write(table, {agent: result}, yardsticks=yardsticks)
+    yardsticks = {} if ":" in setup.pool_name else _yardsticks(suite, setup.pool, result)
+    table = result.table(suite.metrics, yardsticks=yardsticks)
+    table = dataclasses.replace(table, title=f"{table.title} (pool {setup.pool_name}, seed {flags.seed})")
+    outputs.write(table, {setup.agent_name: result}, yardsticks=yardsticks)
 
 
-def _history(agent: Any, episodes: int, rules: dict[str, Any]) -> HistorySpec | None:
-    """Returns the agent's own history with the given rules in place of its own, or None if none is given."""
-    if not (given := {name: value for name, value in rules.items() if value is not None}):
-        return None
-    own = getattr(agent.kinds[0] if isinstance(agent, Pool) else agent, "history_spec", None)
-    return dataclasses.replace(own or HistorySpec(episodes), **given)
+def watch(flags: _Flags, case: int = 0, run: int = 0, episode: int = 0, gif: Path | None = None) -> None:
+    """Step through one episode of the evaluation that `run` makes with the same flags, or save it as a GIF.
+
+    Args:
+        case: the row of the table, from 0.
+        run: the run, from 0.
+        episode: the episode of that run, from 0.
+        gif: save this .gif file, in place of stepping through.
+    """
+    check_path("--gif", gif, (".gif",))
+    setup = Setup(flags)
+    result = setup.play(num_runs=max(run, 0) + 1, record=_states_alone)
+    states = result.states(case, run, episode)
+    env = setup.pool[case % len(setup.pool)] if setup.suite.env is None else setup.suite.env
+    show_episode(env, states, gif)
+    print(f"{result.cases.noun} {result.names[case]}: return {result.returns[case, run, episode]:g}")
+
+
+def _states_alone(step: Step) -> dict[str, Any]:
+    return {"state": step.state, "valid": step.valid}
 
 
 def _yardsticks(suite: Suite, pool: Pool, result: Result) -> dict[str, np.ndarray]:

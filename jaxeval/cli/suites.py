@@ -2,12 +2,13 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 import jax
 
 from jaxeval import Agent, Env, Pool, RandomAgent
-from jaxeval.envs import kuhn
+from jaxeval.cli.choices import choose
+from jaxeval.envs import kuhn, po_overcooked, predator_prey
 
 
 @dataclasses.dataclass(frozen=True)
@@ -15,18 +16,34 @@ class Suite:
     """A game with its agents, its pools and its usual protocol. The first agent and the first pool are the defaults.
 
     Attributes:
+        env: the game; None where the pools hold tasks.
         agents: by name, a function from the chosen pool to an agent, or to a specialist for each member.
         yardsticks: maps the pool and a seat to known `[member]` returns, by name.
         metrics: the metrics that the table shows.
+        record: what a history records, unless the agent says otherwise.
+        drop_metric: the score of the reward-drop rule; None for the return.
+        variant: what to add to the name of the game.
     """
 
-    env: Env
+    env: Env | None
     agents: Mapping[str, Callable[[Pool], Agent | Pool]]
     pools: Mapping[str, Callable[[], Pool]]
     episodes: int
     runs: int
     yardsticks: Callable[[Pool, int], Mapping[str, Any]] = lambda pool, seat: {}
     metrics: tuple[str, ...] = ()
+    seat: int | Literal["all"] = 0
+    share_randomness: bool = False
+    record: tuple[str, ...] = ("obs", "peer_actions")
+    drop_metric: str | None = None
+    variant: str = ""
+
+
+def make_suite(name: str, layout: str | None) -> Suite:
+    make = choose("suite", name, _SUITES)
+    if layout is not None:
+        raise ValueError(f"--layout is for the overcooked suite, not for {name}.")
+    return make()
 
 
 def _kuhn() -> Suite:
@@ -59,4 +76,41 @@ def _kuhn() -> Suite:
     )
 
 
-SUITES: dict[str, Callable[[], Suite]] = {"kuhn": _kuhn}
+def _po_overcooked() -> Suite:
+    return Suite(
+        po_overcooked.POOvercooked(),
+        agents={
+            "cook": po_overcooked.cook,
+            "random": lambda pool: RandomAgent(),
+            "still": lambda pool: po_overcooked.still(),
+        },
+        pools={"test": po_overcooked.eval_pool, "train": po_overcooked.train_pool},
+        episodes=5,
+        runs=200,
+        metrics=("success", "visits"),
+        drop_metric="success",
+    )
+
+
+def _predator_prey() -> Suite:
+    return Suite(
+        predator_prey.PredatorPrey(),
+        agents={
+            "chaser": predator_prey.chaser,
+            "lookout": lambda pool: predator_prey.lookout(),
+            "random": lambda pool: RandomAgent(),
+            "still": lambda pool: predator_prey.still(),
+        },
+        pools={"test": predator_prey.eval_pool, "train": predator_prey.train_pool},
+        episodes=5,
+        runs=200,
+        metrics=("catches", "visits"),
+        record=("obs", "actions"),
+    )
+
+
+_SUITES: dict[str, Callable[[], Suite]] = {
+    "kuhn": _kuhn,
+    "po-overcooked": _po_overcooked,
+    "predator-prey": _predator_prey,
+}

@@ -3,5 +3,15 @@
 from jaxeval.report.marl_eval import save_marl_eval
 from jaxeval.report.plots import plot_adaptation, plot_cases, plot_cross_play, plot_profiles
 from jaxeval.report.table import Table
+from jaxeval.report.viewer import save_gif, step_through
 
-__all__ = ["Table", "plot_adaptation", "plot_cases", "plot_cross_play", "plot_profiles", "save_marl_eval"]
+__all__ = [
+    "Table",
+    "plot_adaptation",
+    "plot_cases",
+    "plot_cross_play",
+    "plot_profiles",
+    "save_gif",
+    "save_marl_eval",
+    "step_through",
+]

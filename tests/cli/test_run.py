@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+import jaxeval as je
 from jaxeval.cli import main
 
 
@@ -58,3 +59,19 @@ def test_bad_flags(arguments, message, capsys):
     with pytest.raises(SystemExit, match="2"):
         main(["run", *arguments.split()])
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("suite", "value", "tolerance"), [("po-overcooked", 10.51, 0.4), ("predator-prey", -2.19, 0.2)]
+)
+def test_the_other_games_of_pace(suite, value, tolerance, capsys):
+    main(["run", suite, "--runs", "30"])
+    assert float(mean_row(capsys.readouterr().out)[1]) == pytest.approx(value, abs=tolerance)
+
+
+def test_watch_shows_an_episode_of_the_run(tmp_path, capsys):
+    main(["run", "kuhn", "--agent", "random", "--runs", "9", "--episodes", "5", "--out", str(tmp_path / "a.npz")])
+    main(["watch", "kuhn", "--agent", "random", "--episodes", "5", "--case", "3", "--run", "2", "--episode", "4"])
+    printed = capsys.readouterr().out
+    assert "Step 0 of" in printed
+    assert printed.endswith(f"opponent 3: return {je.load_result(tmp_path / 'a.npz').returns[3, 2, 4]:g}\n")

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import jaxeval as je
+from jaxeval.envs.visits import VisitBonus, visit_statistics
 from tests.fakes import Constant
 from tests.support import KEY, reference_cases
 
@@ -99,20 +100,25 @@ class Tables(je.Env):
     rewards: Any
     lengths: Any
     flags: Any
+    visits: Any
+    bonus: VisitBonus
     max_steps: int
     num_players = 2
 
     def reset(self, key):
-        return 0, 0
+        return 0, 0, False
 
     def next_episode(self, key, state, episode):
-        return episode, 0
+        return episode, 0, self.bonus.carry_over(state[2], episode)
 
     def step(self, key, state, actions):
-        (episode, time), opponent = state, actions[1]
+        (episode, time, paid), opponent = state, actions[1]
         done = time + 1 == self.lengths[opponent, episode]
         metrics = {name: done * flags[opponent, episode] for name, flags in self.flags.items()}
-        return (episode, time + 1), je.Outcome(jnp.full(2, self.rewards[opponent, episode, time]), done, False, metrics)
+        visiting = self.visits[opponent, episode, time] > 0
+        bonus, paid = self.bonus.pay(paid, visiting)
+        reward = jnp.full(2, self.rewards[opponent, episode, time] + bonus)
+        return (episode, time + 1, paid), je.Outcome(reward, done, False, metrics | {"visits": visiting})
 
     def observe(self, state, seat):
         return 0
@@ -156,9 +162,12 @@ def replay(config, tables):
         drop_metric="success_rate" if flag == "success" and ratio is not None else None,
         last_episode_only=config["last_episode_only"],
     )
+    rewards, visit = padded(tables["rewards"], longest), config["visit"]
+    visits = padded(tables["visits"], longest) if visit else np.zeros(rewards.shape)
+    bonus = VisitBonus(visit["coef"], visit["type"], config["capacity"]) if visit else VisitBonus()
     return je.evaluate(
         KEY,
-        Tables(padded(tables["rewards"], longest), lengths, flags, longest),
+        Tables(rewards, lengths, flags, visits, bonus, longest),
         Witness("run" if config["meta_episode"] else "episode"),
         [Constant(i) for i in range(config["num_opponents"])],
         num_episodes=config["episodes"],
@@ -168,15 +177,19 @@ def replay(config, tables):
     )
 
 
+def summary_of(result, config):
+    counts = visit_statistics(result.metrics["visits"], config["capacity"]).episodes[..., :1]
+    visits = {"visits_per_interaction": counts.mean(), "visits_per_interaction_std": counts.mean(0).std()}
+    return result.summary() | visits
+
+
 @reference_cases("protocol/evaluate.json")
 def test_whole_tests(case):
     if case["quirk"]:
         pytest.skip("the case shows a defect of the reference")
-    if case["config"]["visit"]:
-        pytest.skip("visit bonuses belong to particular games")
     results = [replay(case["config"], one["tables"]) for one in case["passes"]]
     for result, one in zip(results, case["passes"], strict=True):
-        expected, summary = one["expected"], result.summary()
+        expected, summary = one["expected"], summary_of(result, case["config"])
         for key, value in expected["stats"].items():
             np.testing.assert_allclose(summary[key], value, atol=1e-6, err_msg=key)
         np.testing.assert_array_equal(result.opponents[:, 0], expected["active_opponent"])
@@ -186,7 +199,7 @@ def test_whole_tests(case):
             assert [np.flatnonzero(run).tolist() for run in result.reward_dropped[:, 0]] == expected["cleared_after"]
 
     returns, metrics = jax.tree.map(lambda *runs: np.hstack(runs), *[(one.returns, one.metrics) for one in results])
-    summary = results[0].replace(returns=returns, metrics=metrics).summary()
+    summary = summary_of(results[0].replace(returns=returns, metrics=metrics), case["config"])
     for key, figures in case["over_passes"].items():
         np.testing.assert_allclose(summary[key], figures["mean"], atol=1e-6, err_msg=key)
         np.testing.assert_allclose(summary[f"{key}_std"], figures["std"], atol=1e-6, err_msg=key)

@@ -92,6 +92,10 @@ class KuhnPoker(Env):
     def to_move(self, state: KuhnState) -> jax.Array:
         return jnp.stack([state.stage <= Stage.CHECK_BET, _second_to_move(state.stage)])
 
+    def render_text(self, state: KuhnState) -> str:
+        moves = Stage(int(state.stage)).name.lower().replace("_", ", ")
+        return f"seat 0: {'JQK'[state.first_card]}   seat 1: {'JQK'[state.second_card]}   {moves}"
+
 
 def _second_to_move(stage: jax.Array) -> jax.Array:
     return jnp.asarray(stage >= Stage.CHECK)

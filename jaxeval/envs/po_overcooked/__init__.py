@@ -3,16 +3,16 @@
 from jaxeval.envs.po_overcooked.game import POOvercooked
 from jaxeval.envs.po_overcooked.partners import Partner, eval_pool, partner, train_pool
 from jaxeval.envs.po_overcooked.state import KitchenState
-from jaxeval.envs.po_overcooked.yardsticks import Cook, Still, cook
+from jaxeval.envs.po_overcooked.yardsticks import Cook, cook, still
 
 __all__ = [
     "Cook",
     "KitchenState",
     "POOvercooked",
     "Partner",
-    "Still",
     "cook",
     "eval_pool",
     "partner",
+    "still",
     "train_pool",
 ]

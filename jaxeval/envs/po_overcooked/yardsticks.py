@@ -12,8 +12,6 @@ from jaxeval.envs.po_overcooked.partners import Partner, kitchen_of
 
 
 class Still(Agent):
-    """Never moves."""
-
     def act(self, key: jax.Array, memory: Any, timestep: TimeStep) -> tuple[Decision, Any]:
         return Decision(grid.STAY), memory
 
@@ -37,6 +35,11 @@ class Cook(Agent):
         goal = jnp.where(chef.held == 0, state.cell_of(food), destination)
         action = jnp.where(missing == 0, grid.STAY, grid.approach(chef.cell, chef.facing, goal, horizontal_first=True))
         return Decision(jnp.where(is_dish(self.dish), action, -1)), memory
+
+
+def still() -> Agent:
+    """Returns the chef that never moves."""
+    return Still()
 
 
 def cook(partners: Partner | Pool) -> Cook | Pool:

@@ -80,11 +80,11 @@ BAD_CALLS = {
     "a base of": lambda: po.partner("onion", "tomato"),
     "p_noise is a probability": lambda: po.partner("tomato", "onion", p_noise=1.5),
     "cook takes a po_overcooked.Partner": lambda: po.cook(kuhn.eval_pool()),
-    "Partner plays seat 1 only": lambda: je.evaluate(KEY, ENV, po.Still(), PARTNER, seat=1),
-    "Cook plays seat 0 only": lambda: je.evaluate(KEY, ENV, po.cook(PARTNER), po.Still(), seat=1),
+    "Partner plays seat 1 only": lambda: je.evaluate(KEY, ENV, po.still(), PARTNER, seat=1),
+    "Cook plays seat 0 only": lambda: je.evaluate(KEY, ENV, po.cook(PARTNER), po.still(), seat=1),
     "plays POOvercooked only": lambda: je.evaluate(KEY, kuhn.KuhnPoker(), kuhn.nash(), PARTNER),
-    "Pool.stacked": lambda: je.evaluate(KEY, ENV, po.Still(), po.eval_pool().kinds[0]),
-    "visit_bonus must be": lambda: je.evaluate(KEY, po.POOvercooked(0.1), po.Still(), PARTNER),
+    "Pool.stacked": lambda: je.evaluate(KEY, ENV, po.still(), po.eval_pool().kinds[0]),
+    "visit_bonus must be": lambda: je.evaluate(KEY, po.POOvercooked(0.1), po.still(), PARTNER),
 }
 
 

@@ -27,7 +27,7 @@ class Scripted(je.Agent):
     history_spec = je.HistorySpec(NUM_EPISODES + 1, record=("actions",), drop_ratio=0.5, drop_metric="success")
 
     def act(self, key, memory, timestep):
-        actions = [agent.act(key, (), timestep)[0].action for agent in (po.Still(), je.RandomAgent(), self.cook)]
+        actions = [agent.act(key, (), timestep)[0].action for agent in (po.still(), je.RandomAgent(), self.cook)]
         return je.Decision(jnp.array(actions)[self.script]), memory
 
 

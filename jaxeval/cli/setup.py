@@ -1,0 +1,97 @@
+"""The flags that say what to play, and the evaluation that they stand for."""
+
+import dataclasses
+from typing import Annotated, Any, Literal
+
+import jax
+import tyro
+
+from jaxeval import HistorySpec, Pool, Result, evaluate
+from jaxeval.cli.choices import call_factory, choose, parse_switching
+from jaxeval.cli.suites import make_suite
+
+_OR_FACTORY = ", or give module:factory"
+
+
+@dataclasses.dataclass(frozen=True)
+class Flags:
+    """What to play.
+
+    Attributes:
+        suite: kuhn, overcooked, po-overcooked, predator-prey or rotated-point.
+        agent: a built-in agent of the suite, or module:factory for a function of yours that returns one.
+        pool: a built-in pool of the suite, such as test or train, or module:factory.
+        layout: for overcooked, the name of a kitchen or a .layout file.
+        episodes: the consecutive episodes of a run.
+        seed: the source of all randomness.
+        seat: the agent's seat, or all.
+        history: keep a history of this many episodes for the agent.
+        when_full: what a full history forgets.
+        drop_ratio: turn on the reward-drop rule, with a ratio from 0 to 1.
+        drop_metric: the metric that the rule watches in place of the suite's usual score.
+        switching: change opponents after segments such as 50,50, or after random periods such as 5-20.
+    """
+
+    suite: Annotated[tyro.conf.Positional[str], tyro.conf.arg(metavar="SUITE")]
+    agent: str | None = None
+    pool: str | None = None
+    layout: str | None = None
+    episodes: int | None = None
+    seed: int = 0
+    seat: int | Literal["all"] | None = None
+    history: int | None = None
+    when_full: Literal["clear", "drop_oldest"] | None = None
+    drop_ratio: float | None = None
+    drop_metric: str | None = None
+    switching: str | None = None
+
+
+class Setup:
+    """The suite, the pool and the agent that the flags name."""
+
+    def __init__(self, flags: Flags) -> None:
+        if not 0 <= flags.seed < 2**32:
+            raise ValueError(f"--seed must be from 0 to {2**32 - 1}, got {flags.seed}.")
+        self.flags, self.suite = flags, make_suite(flags.suite, flags.layout)
+        self.pool_name = name = flags.pool or next(iter(self.suite.pools))
+        members = call_factory(name) if ":" in name else choose("pool", name, self.suite.pools, _OR_FACTORY)()
+        if not isinstance(members, Pool):
+            members = Pool.of(members if isinstance(members, list | dict) else [members])
+        self.pool: Pool = members
+        self.agent_name = name = flags.agent or next(iter(self.suite.agents))
+        self.agent = (
+            call_factory(name) if ":" in name else choose("agent", name, self.suite.agents, _OR_FACTORY)(members)
+        )
+
+    def play(self, **options: Any) -> Result:
+        flags, suite = self.flags, self.suite
+        episodes = suite.episodes if flags.episodes is None else flags.episodes
+        env, opponents = (self.pool, None) if suite.env is None else (suite.env, self.pool)
+        result = evaluate(
+            jax.random.key(flags.seed),
+            env,
+            self.agent,
+            opponents,
+            num_episodes=episodes,
+            seat=suite.seat if flags.seat is None else flags.seat,
+            history=self._history(episodes),
+            switching=None if flags.switching is None else parse_switching(flags.switching),
+            share_randomness=suite.share_randomness,
+            **options,
+        )
+        # Classes do not tell two agents or two kitchens apart, and a saved result should.
+        game = result.protocol.env + suite.variant
+        return result.replace(protocol=dataclasses.replace(result.protocol, agent=self.agent_name, env=game))
+
+    def _history(self, episodes: int) -> HistorySpec | None:
+        """Returns the agent's own history with the given rules in place of its own, or None if none is given."""
+        flags = self.flags
+        rules = {
+            "num_episodes": flags.history,
+            "when_full": flags.when_full,
+            "drop_ratio": flags.drop_ratio,
+            "drop_metric": flags.drop_metric or (None if flags.drop_ratio is None else self.suite.drop_metric),
+        }
+        given: dict[str, Any] = {name: value for name, value in rules.items() if value is not None}
+        own = getattr(self.agent.kinds[0] if isinstance(self.agent, Pool) else self.agent, "history_spec", None)
+        return dataclasses.replace(own or HistorySpec(episodes, record=self.suite.record), **given) if given else None

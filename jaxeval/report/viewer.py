@@ -1,0 +1,54 @@
+"""Shows an episode of any game that can draw itself: as a GIF, or step by step in the terminal."""
+
+import os
+import sys
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+
+from jaxeval.report.extras import import_extra
+from jaxeval.report.files import atomic_write
+from jaxeval.report.text import printable
+
+if TYPE_CHECKING:
+    from jaxeval.core.env import Env
+
+
+def save_gif(path: str | os.PathLike[str], env: "Env", states: Any, *, steps_per_second: float = 5) -> None:
+    """Writes `[step]` states, as `Result.states` gives them, as a looping GIF drawn by `env.render_rgb`."""
+    if not 0 < steps_per_second <= 50:
+        raise ValueError(f"A GIF shows more than 0 and up to 50 steps a second, got {steps_per_second}.")
+    image, env = import_extra("PIL.Image", "plot"), jax.device_get(env)
+    frames = (image.fromarray(env.render_rgb(state)) for state in _unstacked(states))
+    with atomic_write(path) as file:
+        next(frames).save(file, "GIF", save_all=True, append_images=frames, duration=1000 / steps_per_second, loop=0)
+
+
+def step_through(env: "Env", states: Any) -> None:
+    """Prints `[step]` states drawn by `env.render_text`, waiting for a key between them if there is a terminal."""
+    frames, env, index = _unstacked(states), jax.device_get(env), 0
+    while index < len(frames):
+        lines = env.render_text(frames[index]).splitlines()
+        print(f"Step {index} of {len(frames) - 1}", *map(printable, lines), "", sep="\n")
+        answer = _ask() if sys.stdin.isatty() else ""
+        if answer == "q":
+            return
+        index = (
+            min(int(answer), len(frames) - 1) if answer.isdecimal() else max(index + (-1 if answer == "b" else 1), 0)
+        )
+
+
+def _ask() -> str:
+    try:
+        return input("Enter: next, b: back, a number: go there, q: quit > ").strip().lower()
+    except EOFError:
+        return "q"
+
+
+def _unstacked(states: Any) -> list[Any]:
+    leaves, structure = jax.tree.flatten(jax.device_get(states))
+    counts = {np.shape(leaf)[:1] for leaf in leaves}
+    if len(counts) != 1 or counts & {(), (0,)}:
+        raise ValueError("states need one leading axis of steps on every leaf. Get them from result.states().")
+    return [jax.tree.unflatten(structure, [leaf[step] for leaf in leaves]) for step in range(len(leaves[0]))]
