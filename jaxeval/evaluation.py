@@ -68,7 +68,7 @@ def evaluate(
         progress: shows a progress bar on standard error.
     """
     pairing = pair_up(env, agent, opponents, seat, switches=switching is not None)
-    return _play(
+    job = make_job(
         key,
         pairing,
         num_episodes=num_episodes,
@@ -81,6 +81,7 @@ def evaluate(
         batch_size=batch_size,
         progress=progress,
     )
+    return _play(job, pairing)
 
 
 def cross_play(
@@ -103,32 +104,32 @@ def cross_play(
     """
     pairing, names = cross_up(env, agents, opponents, seat)
     options: dict[str, Any] = {"history": history, "share_randomness": share_randomness, "batch_size": batch_size}
-    return CrossPlay(
-        _play(key, pairing, num_episodes=num_episodes, num_runs=num_runs, progress=progress, **options), *names
-    )
+    job = make_job(key, pairing, num_episodes=num_episodes, num_runs=num_runs, progress=progress, **options)
+    return CrossPlay(_play(job, pairing), *names)
 
 
-def _play(
+def make_job(
     key: jax.Array,
     pairing: Pairing,
     *,
     num_episodes: int,
     num_runs: int,
     history: HistorySpec | History | None,
-    share_randomness: bool,
     batch_size: int | None,
-    progress: bool,
+    share_randomness: bool = False,
+    progress: bool = False,
     switching: Switching | None = None,
     record: bool | Callable[[Step], Any] | None = None,
     return_history: bool = False,
-) -> Result:
+) -> Job:
+    """Checks the options of `evaluate`."""
     key = root_key(key)
     num_episodes, num_runs = positive_int("num_episodes", num_episodes), positive_int("num_runs", num_runs)
     shape = (len(pairing.cases), num_runs, num_episodes)
     _check_history(history, shape[:2])
     if switching is not None:
         switching = checked_switching(switching, shape, pairing.cases.num_members)
-    job = Job(
+    return Job(
         key=key,
         tasks=pairing.tasks,
         agents=pairing.agents,
@@ -145,6 +146,10 @@ def _play(
         batch_size=None if batch_size is None else positive_int("batch_size", batch_size),
         on_progress=show_progress if progress else None,
     )
+
+
+def _play(job: Job, pairing: Pairing) -> Result:
+    key, history, switching = job.key, job.history, job.switching
     protocol = Protocol(
         env=pairing.tasks.class_names,
         agent=pairing.agents.class_names,

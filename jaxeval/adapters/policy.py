@@ -13,10 +13,14 @@ _FEW_ACTIONS = 8
 
 
 class Gaussian(NamedTuple):
-    """A diagonal Gaussian over the actions of a `Box`. `log_std` broadcasts to the shape of `mean`."""
+    """A diagonal Gaussian over the actions of a `Box`. `log_std` broadcasts to the shape of `mean`.
+
+    With `squashed`, the action is the tanh of the draw, as in soft actor-critic.
+    """
 
     mean: Any
     log_std: Any
+    squashed: bool = False
 
 
 def decide(key: jax.Array, output: Any, timestep: TimeStep, greedy: bool) -> Decision:
@@ -27,7 +31,8 @@ def decide(key: jax.Array, output: Any, timestep: TimeStep, greedy: bool) -> Dec
     space = timestep.action_space
     if isinstance(output, Gaussian) and isinstance(space, Box):
         noise = 0 if greedy else jnp.exp(output.log_std) * jax.random.normal(key, space.shape)
-        return _clipped(_require_shape("a mean", output.mean, space.shape) + noise, space)
+        draw = _require_shape("a mean", output.mean, space.shape) + noise
+        return _clipped(jnp.where(output.squashed, jnp.tanh(draw), draw), space)
     if not jax.tree_util.all_leaves([output]):
         raise TypeError(
             f"The policy returned a {type(output).__name__}, where one array was expected. "

@@ -8,7 +8,7 @@ import jax
 
 from jaxeval import Agent, Env, Pool, RandomAgent
 from jaxeval.cli.choices import choose
-from jaxeval.envs import kuhn, po_overcooked, predator_prey
+from jaxeval.envs import kuhn, po_overcooked, predator_prey, rotated_point
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,8 +109,26 @@ def _predator_prey() -> Suite:
     )
 
 
+def _rotated_point() -> Suite:
+    return Suite(
+        None,
+        agents={
+            "blind": lambda pool: rotated_point.blind(),
+            "informed": lambda pool: rotated_point.informed(),
+            "random": lambda pool: RandomAgent(),
+        },
+        pools={"test": rotated_point.eval_pool, "train": rotated_point.train_pool},
+        episodes=1,
+        runs=1000,
+        metrics=("success",),
+        share_randomness=True,
+        record=("obs", "actions", "rewards"),
+    )
+
+
 _SUITES: dict[str, Callable[[], Suite]] = {
     "kuhn": _kuhn,
     "po-overcooked": _po_overcooked,
     "predator-prey": _predator_prey,
+    "rotated-point": _rotated_point,
 }

@@ -43,6 +43,7 @@ class Episode:
     Attributes:
         players: the evaluated agent, then its opponents.
         record: picks what to keep of each step; None keeps nothing.
+        num_rows: the length of the recording.
         skip_idle: whether to branch around a player that has no move in any game of the chunk.
     """
 
@@ -52,6 +53,7 @@ class Episode:
     keys: RunKeys
     index: jax.Array
     record: Callable[[Step], PyTree] | None
+    num_rows: int
     skip_idle: bool
 
     def play(
@@ -105,7 +107,7 @@ class Episode:
         )
         if self.record is None:
             return carry
-        return carry.replace(trajectory=trees.zeros(jax.eval_shape(self._last_row, carry), self.env.max_steps + 1))
+        return carry.replace(trajectory=trees.zeros(jax.eval_shape(self._last_row, carry), self.num_rows))
 
     def _step(self, carry: _Carry) -> _Carry:
         env, playing = self.env, jnp.any(carry.alive)

@@ -20,7 +20,7 @@ _PROGRESS_UPDATES = 200  # At most, for each cohort.
 @jax.jit
 def play_job(job: Job) -> dict[str, Any]:
     """Returns the entries of the result, each `[case, run, ...]`."""
-    plans = [_Plan(job, cohort) for cohort in job.cohorts]
+    plans = [Plan(job, cohort) for cohort in job.cohorts]
     shapes = functools.reduce(_common_entries, (plan.entries for plan in plans))
     result_bytes = job.num_cases * job.num_runs * trees.num_bytes(shapes)
     size = f"{job.num_cases:,} cases x {job.num_runs:,} runs x {job.num_episodes:,} episodes"
@@ -62,7 +62,7 @@ class _Chunks:
         return (jnp.minimum(chunk * self.size, self.total - self.size) + jnp.arange(self.size)).astype(jnp.int32)
 
 
-class _Plan:
+class Plan:
     """How the games of one cohort are split into chunks, and the shapes that one game gives."""
 
     def __init__(self, job: Job, cohort: Cohort) -> None:

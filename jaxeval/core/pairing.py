@@ -44,7 +44,7 @@ class Party(struct.PyTreeNode):
 
     @property
     def class_names(self) -> str:
-        return ", ".join(dict.fromkeys(type(kind).__name__ for kind in self.kinds))
+        return ", ".join(dict.fromkeys(_class_name(kind) for kind in self.kinds))
 
     def by_kind(self, kind: int, value: PyTree) -> PyTree:
         """Files `value` under its kind if there are several, whose structures may differ."""
@@ -121,6 +121,12 @@ def cross_up(env: Any, agents: Any, opponents: Any, seat: int | str) -> tuple[Pa
 def line_up(member: Agent | tuple[Agent, ...], num_players: int) -> tuple[Agent, ...]:
     """Returns the agents of the other seats, in order. One agent takes them all."""
     return member if isinstance(member, tuple) else (member,) * (num_players - 1)
+
+
+def _class_name(member: PyTree) -> str:
+    """A wrapper goes by the game that it holds as `env`."""
+    inner = getattr(member, "env", None)
+    return _class_name(inner) if isinstance(member, Env) and isinstance(inner, Env) else type(member).__name__
 
 
 def _pooled(argument: str, given: Any) -> Any:

@@ -120,9 +120,10 @@ class Run:
             known[i] = player.refresh(self.keys(Purpose.INIT, index, seat=player.seat), known[i], arrives[i])
 
         record = None if self.job.record is None else self._record
+        num_rows = 1 + max(task.max_steps for task in self.job.tasks.kinds)
         # Elsewhere a branch costs a round trip to the host, which may well exceed the work that it saves.
         skip_idle = jax.default_backend() == "cpu"
-        episode = Episode(self.env, self.shapes, players, self.keys, index, record, skip_idle)
+        episode = Episode(self.env, self.shapes, players, self.keys, index, record, num_rows, skip_idle)
         state, knowledge, entries = episode.play(self._first_state(state, index), known, unknown_opponent)
         if (history := knowledge[0].history) is not None:
             entries |= {"history_cleared": history.cleared, "reward_dropped": history.reward_dropped}

@@ -11,9 +11,9 @@ from jaxeval.core.trees import PyTree
 class Step(struct.PyTreeNode):
     """One step of one game. In `result.trajectory`, every leaf has the axes `[case, run, episode, step]` in front.
 
-    The step axis has `max_steps + 1` rows. After the `valid` rows comes one that holds the last state, observations
-    and memory; the rest are zeros. A field that belongs to a pool of several kinds is a dict by index of kind, with
-    zeros where another kind played.
+    The step axis has `max_steps + 1` rows, by the longest task. After the `valid` rows comes one that holds the last
+    state, observations and memory; the rest are zeros. A field that belongs to a pool of several kinds is a dict by
+    index of kind, with zeros where another kind played.
 
     Attributes:
         valid: whether a step was played.

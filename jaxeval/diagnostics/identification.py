@@ -143,6 +143,6 @@ def _peers(
     blocks = jnp.split(jnp.where(valid[..., None], logits, 0), np.cumsum(sizes)[:-1], -1)
     truths = [jax.nn.one_hot(classes[..., peer], size) for peer, size in enumerate(sizes)]
     return [
-        (jax.nn.log_softmax(block), truth / truth.sum(-1, keepdims=True))
+        (jax.nn.log_softmax(block), jnp.where(truth.any(-1, keepdims=True), truth, jnp.nan))
         for block, truth in zip(blocks, truths, strict=True)
     ]

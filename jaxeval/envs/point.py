@@ -1,0 +1,71 @@
+"""garage's point environment: walk from the origin to a goal that each task places elsewhere."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+
+from jaxeval import Box, Env, Outcome, Pool
+from jaxeval.envs.tasks import task_pool
+
+__all__ = ["Point", "random_pool", "train_pool"]
+
+_STRIDE = 0.1
+
+
+class Point(Env):
+    """Observes its position and its distance to the goal, and moves by its action, clipped to 0.1 on each axis.
+
+    A step costs that distance. Ending it within `0.1 * sqrt(2)` of the goal flags the metric `success`.
+
+    Attributes:
+        goal: `[2]`.
+        arena_size: how far the point can go along each axis.
+        bonus: what a successful step pays.
+        never_done: plays on after a success, which otherwise terminates.
+    """
+
+    goal: Any = (1.0, 1.0)
+    arena_size: Any = 5.0
+    bonus: Any = 0.0
+    never_done: bool = struct.field(pytree_node=False, default=False)
+    max_steps: int = 100
+
+    num_players = 1
+    max_metrics = ("success",)
+
+    def reset(self, key: jax.Array) -> jax.Array:
+        if (shape := jnp.asarray(self.goal).shape) != (2,):
+            raise ValueError(f"A goal has two coordinates, got shape {shape}. Wrap a batch in Pool.stacked.")
+        return jnp.zeros(2)
+
+    def step(self, key: jax.Array, state: jax.Array, actions: tuple[jax.Array, ...]) -> tuple[jax.Array, Outcome]:
+        state = jnp.clip(state + jnp.clip(actions[0], -_STRIDE, _STRIDE), -self.arena_size, self.arena_size)
+        distance = self._distance(state)
+        success = distance < _STRIDE * math.sqrt(2)
+        reward = jnp.where(success, self.bonus, 0) - distance
+        return state, Outcome(reward[None], success & (not self.never_done), metrics={"success": success})
+
+    def observe(self, state: jax.Array, seat: int) -> jax.Array:
+        return jnp.append(state, self._distance(state))
+
+    def action_space(self, seat: int) -> Box:
+        return Box(-np.inf, np.inf, (2,))
+
+    def _distance(self, state: jax.Array) -> jax.Array:
+        return jnp.hypot(*(state - jnp.asarray(self.goal)))
+
+
+def train_pool() -> Pool:
+    """Returns the four tasks of garage's example, as `task_pool` makes them: goals 3 away, clockwise from above."""
+    goals = np.array([(0, 3), (3, 0), (0, -3), (-3, 0)], np.float32)
+    return task_pool([Point(goal, bonus=10.0) for goal in goals], {"train": range(len(goals))})
+
+
+def random_pool(key: jax.Array, count: int) -> Pool:
+    """Returns `count` tasks with goals drawn uniformly from -2 to 2 on each axis, as `task_pool` makes them."""
+    goals = jax.random.uniform(key, (count, 2), minval=-2, maxval=2)
+    return task_pool([Point(goal) for goal in goals], {"random": range(count)})
