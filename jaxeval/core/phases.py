@@ -19,6 +19,8 @@ def repeat_phase(job: Job, cohort: Cohort, runs: jax.Array, repeats: int, phase:
 
     def in_one_game(case: jax.Array, run: jax.Array) -> PyTree:
         function, inputs = _phase(Run(job, cohort, case, run), phase, player)
+        # First states and fresh memory may be the same in all games, and vmap would then work on just one.
+        inputs = trees.keep_if(case + run >= 0, inputs)
         # Reading from alternate copies keeps the compiler from moving the work out of the loop.
         copies = jax.lax.optimization_barrier(jax.tree.map(lambda leaf: jnp.stack([leaf, leaf]), inputs))
 

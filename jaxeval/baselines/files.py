@@ -1,0 +1,54 @@
+"""Agents as files, and those that come with the package."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from jaxeval import HistorySpec
+from jaxeval.baselines.generalists import Generalist, RecurrentGeneralist
+from jaxeval.baselines.learner import Learner
+from jaxeval.baselines.pace import PaceAgent
+from jaxeval.report import archive
+
+_AGENTS = (PaceAgent, Generalist, RecurrentGeneralist)
+_FORMAT = archive.Format("agent", 1, (*_AGENTS, HistorySpec))
+_WEIGHTS = Path(__file__).with_name("weights")
+
+
+def save_agent(path: str | os.PathLike[str], agent: Learner) -> None:
+    """Writes the architecture and the weights to one `.npz` file, atomically and without pickle."""
+    if type(agent) not in _AGENTS:
+        names = ", ".join(cls.__name__ for cls in _AGENTS)
+        raise TypeError(f"save_agent takes one of {names}, got {type(agent).__name__}. Save other weights with orbax.")
+    _check(agent)
+    archive.write(path, _FORMAT, agent)
+
+
+def load_agent(path: str | os.PathLike[str]) -> Learner:
+    """Reads what `save_agent` wrote."""
+    return archive.read(path, _FORMAT, _check)
+
+
+def pretrained_names() -> list[str]:
+    return sorted(path.stem for path in _WEIGHTS.glob("*.npz"))
+
+
+def pretrained(name: str) -> Learner:
+    """Returns an agent that comes with the package, such as "kuhn-pace". Its `origin` says how it was made."""
+    if name not in pretrained_names():
+        raise ValueError(f"There is no pretrained agent {name!r}. Choose from {', '.join(pretrained_names())}.")
+    return load_agent(_WEIGHTS / f"{name}.npz")
+
+
+def _check(agent: Any) -> None:
+    def shapes(params: Any) -> dict[str, tuple[int, ...]]:
+        return {jax.tree_util.keystr(path): leaf.shape for path, leaf in jax.tree.leaves_with_path(params)}
+
+    found, wanted = shapes(agent.params), shapes(jax.eval_shape(agent.fresh_params, jax.random.key(0)))
+    for place in found | wanted:
+        if found.get(place) != wanted.get(place):
+            raise ValueError(
+                f"params{place} has shape {found.get(place)}, but the architecture needs {wanted.get(place)}"
+            )

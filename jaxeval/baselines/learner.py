@@ -1,0 +1,133 @@
+"""What `train` needs of an agent: an actor and a critic on features that it can compute again with new weights."""
+
+import math
+from typing import Any, NamedTuple, Self
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from flax import struct
+
+from jaxeval import Agent, Decision, Discrete, Env, History, Pool, TimeStep
+from jaxeval.adapters import Gaussian
+from jaxeval.adapters.policy import decide
+from jaxeval.baselines.networks import ACTIVATIONS, MLP, flattened, log_prob_and_entropy
+
+
+class Outputs(NamedTuple):
+    """The logits or the `Gaussian`, the value, and the identification logits if the agent has them."""
+
+    policy: Any
+    value: jax.Array
+    identity: jax.Array | None = None
+
+
+class Learner(Agent):
+    """An agent that `train` can train. Make one with `create`.
+
+    Attributes:
+        params: the flax parameters of each block.
+        obs_size: the numbers in an observation.
+        action_shape: the shape of a continuous action; None for discrete ones.
+        action_size: the number of discrete actions, or of entries in a continuous one.
+        widths: the hidden layers of the actor, and of the critic.
+        activation: "relu" or "tanh".
+        greedy: plays the best action in place of a sample.
+        origin: how the weights were made, as text.
+    """
+
+    params: Any
+    obs_size: int = struct.field(pytree_node=False)
+    action_shape: tuple[int, ...] | None = struct.field(pytree_node=False)
+    action_size: int = struct.field(pytree_node=False)
+    widths: tuple[int, ...] = struct.field(pytree_node=False, default=(128, 128))
+    activation: str = struct.field(pytree_node=False, default="relu")
+    greedy: bool = struct.field(pytree_node=False, default=False)
+    origin: str = struct.field(pytree_node=False, default="")
+
+    @classmethod
+    def create(cls, key: jax.Array, env: Env | Pool, *, seat: int = 0, **fields: Any) -> Self:
+        """Returns an untrained agent for `seat` of `env`. `fields` set the architecture."""
+        game = env[0] if isinstance(env, Pool) else env
+        space = game.action_space(seat)
+        fields = {name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()}
+        agent = cls(
+            None,
+            obs_size=obs_size(game, seat),
+            action_shape=None if isinstance(space, Discrete) else space.shape,
+            action_size=action_size(game, seat),
+            **fields,
+        )
+        if agent.activation not in ACTIVATIONS:
+            raise ValueError(f"activation must be one of {list(ACTIVATIONS)}, got {agent.activation!r}.")
+        agent = agent._fitted_to(game, seat)
+        return agent.replace(params=agent.fresh_params(key))
+
+    @jax.jit
+    def fresh_params(self, key: jax.Array) -> dict[str, Any]:
+        """Returns untrained parameters."""
+        params = {
+            name: module.init(jax.random.fold_in(key, index), *map(jnp.zeros, sizes))["params"]
+            for index, (name, (module, *sizes)) in enumerate(self._blocks().items())
+        }
+        return params if self.action_shape is None else params | {"log_std": jnp.zeros(self.action_size)}
+
+    def replay(self, inputs: Any, history: History | None) -> Outputs:
+        """Returns the outputs at every decision of one run, from the `[decision]` inputs that `act` recorded."""
+        raise NotImplementedError
+
+    def _fitted_to(self, env: Env, seat: int) -> Self:
+        return self
+
+    def _blocks(self) -> dict[str, tuple[Any, ...]]:
+        """Returns each flax module, with the sizes of its inputs."""
+        raise NotImplementedError
+
+    def _head_blocks(self, feature_size: int) -> dict[str, tuple[nn.Module, int]]:
+        return {
+            "actor": (MLP(self.widths, self.action_size, self.activation, gain=0.01), feature_size),
+            "critic": (MLP(self.widths, 1, self.activation, gain=1), feature_size),
+        }
+
+    def _apply(self, block: str, *inputs: Any) -> Any:
+        return self._blocks()[block][0].apply({"params": self.params[block]}, *inputs)
+
+    def _heads(self, features: jax.Array) -> Outputs:
+        policy = self._apply("actor", features)
+        if self.action_shape is not None:
+            policy = Gaussian(policy, jnp.broadcast_to(self.params["log_std"], policy.shape))
+        return Outputs(policy, self._apply("critic", features)[..., 0])
+
+    def _observation(self, timestep: TimeStep) -> jax.Array:
+        """Returns the flat observation, having checked that the weights fit the game."""
+        obs, space = flattened(timestep.obs), timestep.action_space
+        assert space is not None
+        ours = (self.obs_size,), self.action_size if self.action_shape is None else self.action_shape
+        theirs = obs.shape, space.n if isinstance(space, Discrete) else space.shape
+        if ours != theirs:
+            raise ValueError(
+                "The weights of {} are for observations of shape {} and actions {}, but this game has {} and {}. "
+                "Train an agent on this game, or choose the one that they were made for.".format(
+                    type(self).__name__, *ours, *theirs
+                )
+            )
+        return obs
+
+    def _decision(self, key: jax.Array, outputs: Outputs, timestep: TimeStep, **extras: Any) -> Decision:
+        policy = outputs.policy
+        if self.action_shape is not None:
+            policy = Gaussian(policy.mean.reshape(self.action_shape), policy.log_std.reshape(self.action_shape))
+        decision = decide(key, policy, timestep, self.greedy)
+        drawn = decision.action if self.action_shape is None else decision.extras["unclipped_action"].ravel()
+        log_prob, _ = log_prob_and_entropy(outputs.policy, drawn, timestep.legal_actions)
+        extras |= {"drawn": drawn, "log_prob": log_prob, "value": outputs.value}
+        return decision.replace(extras=decision.extras | extras)
+
+
+def obs_size(env: Env, seat: int) -> int:
+    return jax.eval_shape(lambda: flattened(env.observe(env.reset(jax.random.key(0)), seat))).size
+
+
+def action_size(env: Env, seat: int) -> int:
+    space = env.action_space(seat)
+    return space.n if isinstance(space, Discrete) else math.prod(space.shape)
