@@ -30,7 +30,7 @@ class PPO:
         epochs: the passes over those runs.
         minibatches: the steps of a pass. Each takes whole runs.
         learning_rate: Adam's, at first.
-        anneal: whether it falls linearly to 0.
+        anneal: whether it and the weight of the entropy fall linearly to 0.
         discount: per decision.
         gae_lambda: the decay of the advantage.
         clip: the limit on the change of the probability ratio.
@@ -172,11 +172,12 @@ def descend(
 ) -> tuple[Learner, dict[str, Any], dict[str, jax.Array]]:
     """Returns the agent and Adam's state after all epochs, and the mean losses."""
     warming_up = (update < ppo.warm_up_updates) & (runs.labels is not None)
-    rate = ppo.learning_rate * (1 - ppo.anneal * update / ppo.num_updates)
+    remaining = 1 - ppo.anneal * update / ppo.num_updates
+    rate, entropy_weight = ppo.learning_rate * remaining, ppo.entropy_weight * remaining
 
     def objective(params: Any, minibatch: Runs) -> tuple[jax.Array, dict[str, jax.Array]]:
         terms = losses(agent.replace(params=params), minibatch, ppo)
-        control = terms["policy_loss"] + ppo.value_weight * terms["value_loss"] - ppo.entropy_weight * terms["entropy"]
+        control = terms["policy_loss"] + ppo.value_weight * terms["value_loss"] - entropy_weight * terms["entropy"]
         return jnp.where(warming_up, 0, control) + ppo.identification_weight * terms.get(
             "identification_loss", 0
         ), terms

@@ -9,8 +9,15 @@ import tyro
 
 from jaxeval.cli.run import run, watch
 from jaxeval.cli.saved import compare, show
+from jaxeval.cli.train import train
 
-_COMMANDS: dict[str, Callable[..., None]] = {"run": run, "watch": watch, "show": show, "compare": compare}
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "run": run,
+    "watch": watch,
+    "show": show,
+    "compare": compare,
+    "train": train,
+}
 
 
 def main(args: Sequence[str] | None = None) -> None:

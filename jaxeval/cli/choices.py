@@ -7,6 +7,8 @@ import sys
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
+import jax
+
 from jaxeval import RandomPeriod, Schedule
 
 _T = TypeVar("_T")
@@ -19,6 +21,12 @@ def choose(what: str, name: str, options: Mapping[str, _T], otherwise: str = "")
         return options[spelling]
     guess = "".join(f" Did you mean {near!r}?" for near in difflib.get_close_matches(spelling, options, 1))
     raise ValueError(f"There is no {what} {name!r}.{guess} Choose from {', '.join(options)}{otherwise}.")
+
+
+def key_of(seed: int) -> jax.Array:
+    if not 0 <= seed < 2**32:
+        raise ValueError(f"--seed must be from 0 to {2**32 - 1}, got {seed}.")
+    return jax.random.key(seed)
 
 
 def call_factory(reference: str) -> Any:

@@ -3,14 +3,12 @@
 import dataclasses
 from typing import Annotated, Any, Literal
 
-import jax
 import tyro
 
-from jaxeval import HistorySpec, Pool, Result, evaluate
-from jaxeval.cli.choices import call_factory, choose, parse_switching
+from jaxeval import HistorySpec, Pool, Result, baselines, evaluate
+from jaxeval.baselines.files import pretrained_names
+from jaxeval.cli.choices import call_factory, choose, key_of, parse_switching
 from jaxeval.cli.suites import make_suite
-
-_OR_FACTORY = ", or give module:factory"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,7 +17,7 @@ class Flags:
 
     Attributes:
         suite: kuhn, overcooked, po-overcooked, predator-prey or rotated-point.
-        agent: a built-in agent of the suite, or module:factory for a function of yours that returns one.
+        agent: a built-in or pretrained agent, a file from train, or module:factory for a function that returns one.
         pool: a built-in pool of the suite, such as test or train, or module:factory.
         layout: for overcooked, the name of a kitchen or a .layout file.
         episodes: the consecutive episodes of a run.
@@ -50,17 +48,26 @@ class Setup:
     """The suite, the pool and the agent that the flags name."""
 
     def __init__(self, flags: Flags) -> None:
-        if not 0 <= flags.seed < 2**32:
-            raise ValueError(f"--seed must be from 0 to {2**32 - 1}, got {flags.seed}.")
+        self.key = key_of(flags.seed)
         self.flags, self.suite = flags, make_suite(flags.suite, flags.layout)
         self.pool_name = name = flags.pool or next(iter(self.suite.pools))
-        members = call_factory(name) if ":" in name else choose("pool", name, self.suite.pools, _OR_FACTORY)()
+        members = (
+            call_factory(name) if ":" in name else choose("pool", name, self.suite.pools, ", or give module:factory")()
+        )
         if not isinstance(members, Pool):
             members = Pool.of(members if isinstance(members, list | dict) else [members])
         self.pool: Pool = members
         self.agent_name = name = flags.agent or next(iter(self.suite.agents))
-        self.agent = (
-            call_factory(name) if ":" in name else choose("agent", name, self.suite.agents, _OR_FACTORY)(members)
+        self.agent = self._agent(name)
+
+    def _agent(self, name: str) -> Any:
+        if name.lower().endswith(".npz"):
+            return baselines.load_agent(name)
+        if ":" in name:
+            return call_factory(name)
+        trained = {one: lambda pool, one=one: baselines.pretrained(one) for one in pretrained_names()}
+        return choose("agent", name, {**self.suite.agents, **trained}, ", or give a .npz file or module:factory")(
+            self.pool
         )
 
     def play(self, **options: Any) -> Result:
@@ -68,7 +75,7 @@ class Setup:
         episodes = suite.episodes if flags.episodes is None else flags.episodes
         env, opponents = (self.pool, None) if suite.env is None else (suite.env, self.pool)
         result = evaluate(
-            jax.random.key(flags.seed),
+            self.key,
             env,
             self.agent,
             opponents,

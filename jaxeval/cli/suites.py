@@ -7,8 +7,17 @@ from typing import Any, Literal
 import jax
 
 from jaxeval import Agent, Env, Pool, RandomAgent
+from jaxeval.baselines import PPO
 from jaxeval.cli.choices import choose
 from jaxeval.envs import kuhn, po_overcooked, predator_prey, rotated_point
+
+_AS_IN_PACE: dict[str, Any] = {
+    "num_episodes": 5,
+    "anneal": False,
+    "value_clip": 0.2,
+    "entropy_weight": 0.03,
+    "max_grad_norm": 15,
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,6 +27,8 @@ class Suite:
     Attributes:
         env: the game; None where the pools hold tasks.
         agents: by name, a function from the chosen pool to an agent, or to a specialist for each member.
+        ppo: the settings of `jaxeval train`.
+        width: the size of the layers that it trains.
         yardsticks: maps the pool and a seat to known `[member]` returns, by name.
         metrics: the metrics that the table shows.
         record: what a history records, unless the agent says otherwise.
@@ -30,6 +41,8 @@ class Suite:
     pools: Mapping[str, Callable[[], Pool]]
     episodes: int
     runs: int
+    ppo: PPO
+    width: int = 128
     yardsticks: Callable[[Pool, int], Mapping[str, Any]] = lambda pool, seat: {}
     metrics: tuple[str, ...] = ()
     seat: int | Literal["all"] = 0
@@ -72,6 +85,20 @@ def _kuhn() -> Suite:
         },
         episodes=100,
         runs=1000,
+        ppo=PPO(
+            400,
+            num_episodes=100,
+            num_runs=8,
+            epochs=1,
+            learning_rate=3e-3,
+            discount=0.9,
+            gae_lambda=0.3,
+            entropy_weight=0.15,
+            bonus=0.1,
+            bonus_updates=260,
+            warm_up_updates=10,
+        ),
+        width=64,
         yardsticks=yardsticks,
     )
 
@@ -87,6 +114,16 @@ def _po_overcooked() -> Suite:
         pools={"test": po_overcooked.eval_pool, "train": po_overcooked.train_pool},
         episodes=5,
         runs=200,
+        ppo=PPO(
+            416,
+            num_runs=20,
+            minibatches=18,
+            bonus=0.2,
+            bonus_mode="max_full",
+            bonus_updates=347,
+            warm_up_updates=14,
+            **_AS_IN_PACE,
+        ),
         metrics=("success", "visits"),
         drop_metric="success",
     )
@@ -104,6 +141,7 @@ def _predator_prey() -> Suite:
         pools={"test": predator_prey.eval_pool, "train": predator_prey.train_pool},
         episodes=5,
         runs=200,
+        ppo=PPO(234, num_runs=16, minibatches=16, bonus=0.1, bonus_updates=234, warm_up_updates=8, **_AS_IN_PACE),
         metrics=("catches", "visits"),
         record=("obs", "actions"),
     )
@@ -121,8 +159,10 @@ def _rotated_point() -> Suite:
         episodes=1,
         runs=1000,
         metrics=("success",),
+        ppo=PPO(100, num_episodes=1, num_runs=64),
+        width=64,
         share_randomness=True,
-        record=("obs", "actions", "rewards"),
+        record=("obs", "actions"),
     )
 
 

@@ -1,7 +1,7 @@
 """Tables, plots and files: the only code that formats or writes."""
 
 from jaxeval.report.marl_eval import save_marl_eval
-from jaxeval.report.plots import plot_adaptation, plot_cases, plot_cross_play, plot_profiles
+from jaxeval.report.plots import plot_adaptation, plot_cases, plot_cross_play, plot_latents, plot_profiles
 from jaxeval.report.table import Table
 from jaxeval.report.viewer import save_gif, step_through
 
@@ -10,6 +10,7 @@ __all__ = [
     "plot_adaptation",
     "plot_cases",
     "plot_cross_play",
+    "plot_latents",
     "plot_profiles",
     "save_gif",
     "save_marl_eval",

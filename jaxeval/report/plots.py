@@ -1,6 +1,6 @@
 """Plots. Each draws on the given matplotlib axes, or on new ones, and returns them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -138,6 +138,26 @@ def plot_profiles(
     scheme = f"{100 * confidence:g}% bootstrap bands over {rows} runs, drawn {'whole' if whole_rows else 'per task'}"
     ax.set(xlabel=f"threshold ({scheme})", ylabel="share of scores above it", ylim=(-0.02, 1.02))
     add_legend(ax, handles)
+    return ax
+
+
+def plot_latents(latents: ArrayLike, names: Sequence[str], *, ax: "Axes | None" = None) -> "Axes":
+    """Draws `[case, sample, feature]` latents on their first two principal components, with a colour for each case."""
+    points = np.asarray(latents, float)
+    if points.ndim != 3 or len(points) != len(names) or points.shape[2] < 2 or not np.isfinite(points).all():
+        raise ValueError(
+            f"latents must be finite and [case, sample, feature], with the {len(names)} cases that are named and two "
+            f"or more features. Got shape {points.shape}."
+        )
+    centred = (points - points.mean((0, 1))).reshape(-1, points.shape[2])
+    variances, directions = np.linalg.eigh(centred.T @ centred)
+    projected, ax = (centred @ directions[:, :-3:-1]).reshape(*points.shape[:2], 2), axes_or_new(ax, 4.8)
+    for name, cloud in zip(plain(names), projected, strict=True):
+        ax.plot(*cloud.T, ".", markersize=4, alpha=0.5)
+        if len(names) <= _MOST_LABELS:
+            ax.text(cloud[:, 0].mean(), cloud[:, 1].mean(), name, ha="center", va="center", weight="bold", **literal())
+    first, second = variances[:-3:-1] / (variances.sum() or 1)
+    ax.set(xlabel=f"first component ({first:.0%} of the variance)", ylabel=f"second component ({second:.0%})")
     return ax
 
 

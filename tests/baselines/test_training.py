@@ -1,0 +1,160 @@
+import dataclasses
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxeval as je
+from jaxeval.baselines import (
+    PPO,
+    Generalist,
+    PaceAgent,
+    RecurrentGeneralist,
+    load_agent,
+    pretrained,
+    save_agent,
+    train,
+    training,
+)
+from jaxeval.baselines.networks import log_prob_and_entropy
+from jaxeval.baselines.ppo import collect, prepare
+from jaxeval.envs import kuhn
+from tests.baselines.test_pace import SMALL, shaken
+from tests.fakes import Constant, Counter, Echo, result_of
+from tests.support import KEY
+
+
+class Copycat(Echo):
+    """One step that pays for playing the opponent's action, which shows only afterwards."""
+
+    def reset(self, key):
+        return jnp.zeros(3)
+
+    def step(self, key, state, actions):
+        return jax.nn.one_hot(actions[1], 3), je.Outcome(jnp.full(2, actions[0] == actions[1]), True)
+
+    def action_space(self, seat):
+        return je.Discrete(3)
+
+
+GAME, POOL = Copycat(max_steps=1), je.Pool.of([Constant(i) for i in range(3)], labels=[0, 1, 2])
+SETTINGS = PPO(
+    30, num_episodes=4, num_runs=16, minibatches=2, learning_rate=0.01, gae_lambda=0, bonus=0.1, warm_up_updates=2
+)
+
+
+def pace():
+    return PaceAgent.create(KEY, GAME, widths=(16,), record_widths=(16,), latent_widths=(16,), identity_sizes=(3,))
+
+
+@pytest.fixture(scope="module")
+def unbroken():
+    return train(KEY, GAME, pace(), POOL, SETTINGS)
+
+
+def test_agents_with_a_past_learn_to_adapt(unbroken):
+    recurrent = train(KEY, GAME, RecurrentGeneralist.create(KEY, GAME, widths=(16,), state_size=8), POOL, SETTINGS)
+    for trained in (unbroken, recurrent):
+        curve = je.evaluate(KEY, GAME, trained.agent, POOL, num_episodes=4, num_runs=300).curves().mean(0)
+        assert curve[0] == pytest.approx(1 / 3, abs=0.07)
+        assert curve[1:].min() > 0.9
+
+
+def test_a_generalist_learns_continuous_actions():
+    class Aim(Counter):
+        def step(self, key, state, actions):
+            return state, je.Outcome(-jnp.square(actions[0] - 0.7).sum()[None], True)
+
+        def action_space(self, seat):
+            return je.Box(-1, 1, (2, 1))
+
+    env, settings = (
+        Aim(max_steps=1),
+        PPO(30, num_episodes=4, num_runs=32, minibatches=2, learning_rate=0.02, discount=0),
+    )
+    agent = train(KEY, env, Generalist.create(KEY, env, widths=(8,)), None, settings).agent
+    assert je.evaluate(KEY, env, agent.replace(greedy=True)).returns.item() > -0.05
+
+
+def test_resuming_after_a_kill_gives_the_same_weights(unbroken, tmp_path, monkeypatch):
+    def kill(agent):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(training, "_SECONDS_BETWEEN_CHECKPOINTS", 0)
+    options = {"checkpoint": tmp_path / "state.npz", "evaluate_every": 3}
+    with pytest.raises(KeyboardInterrupt):
+        train(KEY, GAME, pace(), POOL, SETTINGS, evaluation=kill, **options)
+    warmed_up, _, log = training._resume(
+        options["checkpoint"],
+        training._fingerprint(KEY, GAME, pace(), POOL, 0, SETTINGS),
+        pace(),
+        training.fresh_optimizer(pace()),
+    )
+    assert len(log) == 2
+    chex.assert_trees_all_equal(warmed_up.params["actor"], pace().params["actor"])
+    assert np.any(warmed_up.params["record"]["Dense_0"]["bias"])
+
+    resumed = train(KEY, GAME, pace(), POOL, SETTINGS, evaluation=lambda agent: result_of([[[7]]]), **options)
+    chex.assert_trees_all_equal(resumed.agent, unbroken.agent)
+    assert [row["steps"] for row in resumed.log] == list(range(192, 31 * 192, 192))
+    assert resumed.log[-1]["eval_reward"] == 7
+    with pytest.raises(ValueError, match="other settings"):
+        train(KEY, GAME, pace(), POOL, dataclasses.replace(SETTINGS, clip=0.1), **options)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda env: PaceAgent.create(KEY, env, **SMALL),
+        lambda env: PaceAgent.create(
+            KEY,
+            env,
+            history_spec=je.HistorySpec(9, record=("peer_obs", "peer_actions"), last_episode_only=True),
+            pooling="max",
+            **SMALL,
+        ),
+        lambda env: RecurrentGeneralist.create(KEY, env, widths=(8,), state_size=4),
+    ],
+)
+def test_one_pass_over_a_run_gives_what_the_agent_computed_while_acting(make):
+    env, settings = kuhn.KuhnPoker(), PPO(1, num_episodes=9, num_runs=2, discount=1, gae_lambda=1)
+    agent = shaken(lambda: make(env))
+    result = collect(KEY, env, agent, kuhn.eval_pool(), 0, settings)
+    runs = prepare(result, settings, 0, 18, ())
+    outputs = jax.jit(jax.vmap(agent.replay))(runs.inputs, runs.history)
+    log_probs, _ = log_prob_and_entropy(outputs.policy, runs.drawn, runs.legal_actions)
+    for again, recorded in ((log_probs, runs.log_probs), (outputs.value, runs.values)):
+        np.testing.assert_allclose(again[runs.valid], recorded[runs.valid], atol=1e-4)
+    np.testing.assert_allclose(runs.targets[:, 0], result.returns.sum(-1).ravel(), atol=1e-4)  # Value spans episodes.
+
+
+def test_an_agent_as_a_file(unbroken, tmp_path):
+    save_agent(tmp_path / "a.npz", unbroken.agent)
+    chex.assert_trees_all_equal(load_agent(tmp_path / "a.npz"), unbroken.agent)
+    with pytest.raises(ValueError, match="not a jaxeval result: it holds a jaxeval agent"):
+        je.load_result(tmp_path / "a.npz")
+    with pytest.raises(ValueError, match=r"shape \(16,\), but the architecture needs \(9,\)"):
+        save_agent(tmp_path / "a.npz", unbroken.agent.replace(widths=(9,)))
+
+
+def test_the_shipped_pace_agent_adapts():
+    agent = pretrained("kuhn-pace")
+    result = je.evaluate(KEY, kuhn.KuhnPoker(), agent, kuhn.eval_pool(), num_episodes=100, num_runs=500)
+    assert result.interval().low > 0.0214  # No fixed strategy earns more.
+    assert "jaxeval train" in agent.origin
+
+
+@pytest.mark.parametrize(
+    ("pool", "changes", "message"),
+    [
+        (POOL.replace(labels=None), {}, "needs labels"),
+        (POOL, {"minibatches": 100}, "too few"),
+        (POOL, {"num_episodes": 101}, "outlasts"),
+        (POOL, {"discount": 1.5}, "from 0 to 1"),
+    ],
+)
+def test_bad_settings(pool, changes, message):
+    with pytest.raises(ValueError, match=message):
+        train(KEY, GAME, pace(), pool, dataclasses.replace(SETTINGS, **changes))
