@@ -62,7 +62,7 @@ def compare(
         names = classes if classes[0] != classes[1] else ("first", "second")
     differences = scores[0] - scores[1]
     table = Overview(first, units, population, confidence).table([*zip(names, scores, strict=True)], {}, differences)
-    one_key = np.array_equal(first.key_data, second.key_data)
+    one_key = np.array_equal(first.key_data, second.key_data) and first.protocol.first_run == second.protocol.first_run
     luck = "Paired: both met the same luck." if one_key else "The keys differ, so no luck cancels out. Use one key."
     notes = (*table.notes, *(f"{names[1]}: {note}" for note in invalid_notes(second)), luck)
     title = f"{names[0]} less {names[1]} on {first.protocol.env}: {metric or 'return'}"

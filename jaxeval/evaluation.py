@@ -5,14 +5,16 @@ from typing import Any, Literal, TypeAlias
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 
 from jaxeval.core.agent import Agent
-from jaxeval.core.arguments import is_concrete, positive_int
+from jaxeval.core.arguments import is_concrete, is_int, positive_int
 from jaxeval.core.env import Env
 from jaxeval.core.history import History, HistorySpec
 from jaxeval.core.keys import root_key
 from jaxeval.core.loop import play_job
 from jaxeval.core.pairing import Pairing, cross_up, pair_up
+from jaxeval.core.placement import own_mesh, placed
 from jaxeval.core.pool import Pool
 from jaxeval.core.protocol import Protocol, library_versions
 from jaxeval.core.run import Job
@@ -39,7 +41,9 @@ def evaluate(
     share_randomness: bool = False,
     record: bool | Callable[[Step], Any] | None = None,
     return_history: bool = False,
+    first_run: int = 0,
     batch_size: int | None = None,
+    mesh: Mesh | None = None,
     progress: bool = False,
 ) -> Result:
     """Plays `agent` against each of `opponents`, for `num_runs` independent runs of `num_episodes` episodes.
@@ -64,7 +68,9 @@ def evaluate(
         record: True keeps every `Step` as `result.trajectory`; a function of a `Step` picks what to keep. Define it
             once, since a new function compiles anew.
         return_history: keeps the agent's history at the end of each run as `result.history`.
-        batch_size: the most games to play at a time. It bounds working memory and changes no result.
+        first_run: the index of the first run, to extend an earlier call with the same key by further runs.
+        batch_size: the most games to play at a time on a device. It bounds working memory and changes no result.
+        mesh: spreads the cases and runs over all its devices, on one host or several. It changes no result.
         progress: shows a progress bar on standard error.
     """
     pairing = pair_up(env, agent, opponents, seat, switches=switching is not None)
@@ -81,7 +87,7 @@ def evaluate(
         batch_size=batch_size,
         progress=progress,
     )
-    return _play(job, pairing)
+    return _play(job, pairing, mesh, first_run)
 
 
 def cross_play(
@@ -96,6 +102,7 @@ def cross_play(
     history: HistorySpec | None = None,
     share_randomness: bool = False,
     batch_size: int | None = None,
+    mesh: Mesh | None = None,
     progress: bool = False,
 ) -> CrossPlay:
     """Plays every one of `agents` with every one of `opponents`. The options are those of `evaluate`.
@@ -105,7 +112,7 @@ def cross_play(
     pairing, names = cross_up(env, agents, opponents, seat)
     options: dict[str, Any] = {"history": history, "share_randomness": share_randomness, "batch_size": batch_size}
     job = make_job(key, pairing, num_episodes=num_episodes, num_runs=num_runs, progress=progress, **options)
-    return CrossPlay(_play(job, pairing), *names)
+    return CrossPlay(_play(job, pairing, mesh), *names)
 
 
 def make_job(
@@ -137,6 +144,7 @@ def make_job(
         cohorts=pairing.cohorts,
         history=history,
         switching=switching,
+        first_run=np.int32(0),
         num_members=pairing.cases.num_members,
         num_runs=num_runs,
         num_episodes=num_episodes,
@@ -145,11 +153,21 @@ def make_job(
         return_history=bool(return_history),
         batch_size=None if batch_size is None else positive_int("batch_size", batch_size),
         on_progress=show_progress if progress else None,
+        platform=jax.default_backend(),
     )
 
 
-def _play(job: Job, pairing: Pairing) -> Result:
+def _play(job: Job, pairing: Pairing, mesh: Mesh | None, first_run: int = 0) -> Result:
+    if not is_int(first_run) or not 0 <= first_run <= 2**31 - job.num_runs:
+        raise ValueError(f"first_run must be a Python int from 0 to {2**31 - job.num_runs:,}, got {first_run!r}.")
     key, history, switching = job.key, job.history, job.switching
+    job = job.replace(first_run=np.int32(first_run))
+    if mesh is None:
+        entries = play_job(job)
+    else:
+        job = placed(job, mesh)
+        with own_mesh(job):
+            entries = play_job(job)
     protocol = Protocol(
         env=pairing.tasks.class_names,
         agent=pairing.agents.class_names,
@@ -158,10 +176,11 @@ def _play(job: Job, pairing: Pairing) -> Result:
         share_randomness=job.share_randomness,
         key_type=str(jax.random.key_impl(key)),
         versions=library_versions(),
-        device=jax.local_devices()[0].device_kind,
+        device=(jax.local_devices()[0] if mesh is None else mesh.devices.flat[0]).device_kind,
+        first_run=int(first_run),
     )
     described = {"labels": pairing.labels, "cases": pairing.cases, "protocol": protocol}
-    return Result(**play_job(job), key_data=jax.random.key_data(key), **described)
+    return Result(**entries, key_data=jax.random.key_data(key), **described)
 
 
 def _check_history(history: Any, cases_by_runs: tuple[int, int]) -> None:

@@ -12,8 +12,9 @@ import numpy as np
 
 from jaxeval.core.history import HistorySpec
 from jaxeval.core.loop import Plan, play_job
-from jaxeval.core.pairing import Cohort, pair_up
+from jaxeval.core.pairing import pair_up
 from jaxeval.core.phases import repeat_phase
+from jaxeval.core.placement import Share
 from jaxeval.core.run import Job
 from jaxeval.core.step import Step
 from jaxeval.evaluation import make_job
@@ -76,9 +77,7 @@ def time_phases(
     compiled = jax.jit(lambda job: play_job.__wrapped__(job)).lower(job).compile()  # type: ignore[attr-defined]
     compile_time, total = time.perf_counter() - start, _seconds(lambda: compiled(job))
     activity = np.asarray(play_job(job.replace(record=_activity))["trajectory"])
-    parts = np.sum(
-        [_phases_of(job, cohort, activity[np.asarray(cohort.cases)]) for cohort in job.cohorts], axis=0
-    ).tolist()
+    parts = np.sum([_phases_of(job, index, activity) for index in range(len(job.cohorts))], axis=0).tolist()
     environment, observation, policy, peers = parts
     return Timing(total, environment, observation, policy, peers, max(total - sum(parts), 0), compile_time)
 
@@ -87,9 +86,10 @@ def _activity(step: Step) -> jax.Array:
     return jax.numpy.append(step.acted, step.valid)
 
 
-def _phases_of(job: Job, cohort: Cohort, activity: np.ndarray) -> list[float]:
-    """Returns the four phases of a cohort, from its `[case, run, episode, step, seat + 1]` moves and valid steps."""
-    plan = Plan(job, cohort)
+def _phases_of(job: Job, index: int, activity: np.ndarray) -> list[float]:
+    """Returns the four phases of a cohort, from the `[case, run, episode, step, seat + 1]` moves and valid steps."""
+    plan, cohort = Plan(job, Share(job), index), job.cohorts[index]
+    activity = activity[np.asarray(cohort.cases)]
     cases, runs = plan.case_chunks, plan.run_chunks
     by_chunk = np.logical_or.reduceat(activity, range(0, cases.total, cases.size), 0)
     *moves, steps = np.logical_or.reduceat(by_chunk, range(0, runs.total, runs.size), 1).sum((0, 1, 2, 3))
@@ -100,7 +100,7 @@ def _phases_of(job: Job, cohort: Cohort, activity: np.ndarray) -> list[float]:
         return count * max(with_work - without, 0) / _REPEATS
 
     moves.insert(0, moves.pop(cohort.seat))  # In the order of the players: the agent first.
-    if jax.default_backend() != "cpu":
+    if job.platform != "cpu":
         moves = [steps] * len(moves)  # Only a CPU skips a seat that has no move.
     acting = [cost("act", count, player) for player, count in enumerate(moves)]
     return [

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
+from jax.experimental import multihost_utils
 
 from jaxeval import stats
 from jaxeval.core.arguments import is_concrete, is_int
@@ -121,6 +122,14 @@ class Result(struct.PyTreeNode):
         """Returns the result of each seat that the agent took."""
         return {seat: self._part(np.arange(self.cases.num_members), (seat,)) for seat in self.cases.seats}
 
+    def gathered(self) -> Self:
+        """Returns the result as NumPy arrays. With several hosts, all must call it before one prints or saves."""
+
+        def gather(leaf: Any) -> Any:
+            return multihost_utils.process_allgather(leaf, tiled=True) if _is_remote(leaf) else jax.device_get(leaf)
+
+        return jax.tree.map(gather, self)
+
     def states(self, case: int = 0, run: int = 0, episode: int = 0) -> PyTree:
         """Returns the `[step]` states of one recorded episode, its last included, for `jaxeval.report` to show."""
         fields = vars(self.trajectory) if isinstance(self.trajectory, Step) else self.trajectory
@@ -193,6 +202,7 @@ class Result(struct.PyTreeNode):
             population: as for `interval`, in the rows that sum up several members.
             confidence: the level of the intervals.
         """
+        self._require_local()
         names = [metrics] if isinstance(metrics, str) else metrics
         scores = [("return", self.scores()), *((name, self.scores(name)) for name in names)]
         layout = overview.Overview(self, self._units(population), population, confidence)
@@ -206,10 +216,12 @@ class Result(struct.PyTreeNode):
             step: the training step.
             prefix: what every key starts with.
         """
+        self._require_local()
         loggers.write(to, {prefix + key: value for key, value in loggers.figures(self).items()}, step)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes everything to one `.npz` file, atomically. `load_result` reads it, and so does NumPy alone."""
+        self._require_local()
         archive.write(path, _FORMAT, self)
 
     def __str__(self) -> str:
@@ -223,6 +235,10 @@ class Result(struct.PyTreeNode):
         unnamed = isinstance(shape, tuple) and len(shape) > 3 + len(self.axes)
         hint = "; name the leading axes with with_axes for a table" if unnamed else ""
         return f"Result({self.protocol.agent} on {self.protocol.env}, returns of shape {shape}{hint})"
+
+    def _require_local(self) -> None:
+        if _is_remote(self.returns):
+            raise ValueError("The result lies on several hosts. Call result.gathered() on all of them, and use that.")
 
     def _has_table(self) -> bool:
         is_array = isinstance(self.returns, jax.Array | np.ndarray) and is_concrete(self.returns)
@@ -259,6 +275,10 @@ class Result(struct.PyTreeNode):
         return part.replace(
             key_data=self.key_data, cases=Cases(len(members), seats, cases.noun, names, groups, indices)
         )
+
+
+def _is_remote(leaf: Any) -> bool:
+    return isinstance(leaf, jax.Array) and is_concrete(leaf) and not leaf.is_fully_addressable
 
 
 _FORMAT = archive.Format("result", 1, (Result, Cases, Protocol, Step, History, HistorySpec, Record))

@@ -1,10 +1,8 @@
 """The training loop: updates, progress, evaluations on the way, and checkpoints."""
 
 import contextlib
-import hashlib
 import math
 import os
-import re
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -19,6 +17,7 @@ from jaxeval import Result
 from jaxeval.baselines.learner import Learner
 from jaxeval.baselines.ppo import PPO, collect, descend, fresh_optimizer, prepare
 from jaxeval.report import archive
+from jaxeval.report.fingerprints import fingerprint
 
 _CHECKPOINT = archive.Format("checkpoint", 1, ())
 _SECONDS_BETWEEN_CHECKPOINTS = 10
@@ -69,7 +68,7 @@ def train(
     if not isinstance(evaluate_every, int) or evaluate_every < 1:
         raise ValueError(f"evaluate_every must be a positive integer, got {evaluate_every!r}.")
     sizes = _identity_sizes(agent, ppo, jax.eval_shape(lambda: collect(key, env, agent, opponents, seat, ppo)))
-    identity, optimizer = _fingerprint(key, env, agent, opponents, seat, ppo), fresh_optimizer(agent)
+    identity, optimizer = fingerprint(key, env, agent, opponents, seat, ppo), fresh_optimizer(agent)
     log: list[dict[str, float]] = []
     if checkpoint is not None and Path(checkpoint).expanduser().exists():
         agent, optimizer, log = _resume(checkpoint, identity, agent, optimizer)
@@ -135,18 +134,6 @@ def _decisions(result: Result, update: int) -> np.ndarray:
     if np.any(result.invalid):
         raise ValueError(f"Update {update + 1} met an illegal action or a non-finite reward. Try jaxeval.testing.")
     return np.asarray(result.lengths).sum(-1)
-
-
-def _fingerprint(*settings: Any) -> str:
-    """Returns a digest of the values and the places of all leaves, and of the settings of PPO."""
-    digest = hashlib.sha256(repr(settings[-1]).encode())
-    for path, leaf in jax.tree.leaves_with_path(settings):
-        is_key = isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
-        digest.update(
-            jax.tree_util.keystr(path).encode() + np.asarray(jax.random.key_data(leaf) if is_key else leaf).tobytes()
-        )
-    digest.update(re.sub(r" at 0x\w+", "", str(jax.tree.structure(settings))).encode())
-    return digest.hexdigest()
 
 
 def _resume(path: Any, identity: str, agent: Learner, optimizer: Any) -> tuple[Learner, Any, list[dict[str, float]]]:

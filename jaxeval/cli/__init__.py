@@ -1,16 +1,20 @@
 """The `jaxeval` command."""
 
+import contextlib
+import os
 import sys
 import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import jax
 import tyro
 
 from jaxeval.cli.run import run, watch
 from jaxeval.cli.saved import compare, show
 from jaxeval.cli.train import train
 
+_MOST_CPU_DEVICES = 32
 _COMMANDS: dict[str, Callable[..., None]] = {
     "run": run,
     "watch": watch,
@@ -22,6 +26,8 @@ _COMMANDS: dict[str, Callable[..., None]] = {
 
 def main(args: Sequence[str] | None = None) -> None:
     """Runs one command. Bad input ends in a one-line message; a fault in the user's own code keeps its traceback."""
+    if args is None:
+        _use_every_core()
     try:
         tyro.extras.subcommand_cli_from_dict(_COMMANDS, prog="jaxeval", args=args)
     except (ValueError, TypeError, OSError, ImportError, NotImplementedError) as error:
@@ -29,6 +35,15 @@ def main(args: Sequence[str] | None = None) -> None:
             raise
         print(f"jaxeval: {error}", file=sys.stderr)
         raise SystemExit(2) from None
+
+
+def _use_every_core() -> None:
+    """Makes a device of each CPU core, since light policies do not keep one device's threads busy."""
+    chosen = "JAX_NUM_CPU_DEVICES" in os.environ or "host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
+    if sys.argv[1:2] == ["run"] and not chosen:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        with contextlib.suppress(RuntimeError):  # The program that called us has started JAX already.
+            jax.config.update("jax_num_cpu_devices", min(cores, _MOST_CPU_DEVICES))
 
 
 def _raised_here(error: Exception) -> bool:

@@ -1,15 +1,16 @@
 """`jaxeval run` and `jaxeval watch`: the commands that play a suite."""
 
 import dataclasses
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
+import jax
 import numpy as np
 import tyro
 
 from jaxeval import Pool, Result, Step
 from jaxeval.cli.outputs import Outputs, check_path, show_episode
+from jaxeval.cli.parts import Parts
 from jaxeval.cli.setup import Flags, Setup
 from jaxeval.cli.suites import Suite
 
@@ -22,24 +23,32 @@ def run(
     batch_size: int | None = None,
     out: Path | None = None,
     plot: Path | None = None,
+    save_every: int | None = None,
+    distributed: bool = False,
 ) -> None:
     """Evaluate an agent on a suite and print a table. Whatever is left out follows the suite's usual protocol.
 
     Args:
         runs: the independent runs of each case.
-        batch_size: the most games to play at a time.
-        out: save the whole result as .npz, or the table as .csv, .md or .tex.
+        batch_size: the most games to play at a time on a device.
+        out: save the whole result as .npz, or the table as .csv, .md or .tex. A long evaluation also saves its
+            finished runs in the folder OUT.parts, from which the same command goes on after a stop.
         plot: save the curve by episode as .png, .pdf or .svg.
+        save_every: the runs in such a part. By default, enough for about 30 million steps on each device.
+        distributed: join the other processes of a Slurm job or a TPU pod. The first one prints and saves.
     """
+    if distributed:
+        jax.distributed.initialize()
     outputs, setup = Outputs(out, plot, can_save_result=True), Setup(flags)
     suite = setup.suite
-    result = setup.play(
-        num_runs=suite.runs if runs is None else runs, batch_size=batch_size, progress=sys.stderr.isatty()
-    )
+    parts = Parts(setup, suite.runs if runs is None else runs, batch_size, out, save_every)
+    if (result := parts.play()) is None:
+        return
     yardsticks = {} if ":" in setup.pool_name else _yardsticks(suite, setup.pool, result)
     table = result.table(suite.metrics, yardsticks=yardsticks)
     table = dataclasses.replace(table, title=f"{table.title} (pool {setup.pool_name}, seed {flags.seed})")
     outputs.write(table, {setup.agent_name: result}, yardsticks=yardsticks)
+    parts.remove()
 
 
 def watch(flags: _Flags, case: int = 0, run: int = 0, episode: int = 0, gif: Path | None = None) -> None:
@@ -53,11 +62,11 @@ def watch(flags: _Flags, case: int = 0, run: int = 0, episode: int = 0, gif: Pat
     """
     check_path("--gif", gif, (".gif",))
     setup = Setup(flags)
-    result = setup.play(num_runs=max(run, 0) + 1, record=_states_alone)
-    states = result.states(case, run, episode)
+    result = setup.play(first_run=run, record=_states_alone)
+    states = result.states(case, 0, episode)
     env = setup.pool[case % len(setup.pool)] if setup.suite.env is None else setup.suite.env
     show_episode(env, states, gif)
-    print(f"{result.cases.noun} {result.names[case]}: return {result.returns[case, run, episode]:g}")
+    print(f"{result.cases.noun} {result.names[case]}: return {result.returns[case, 0, episode]:g}")
 
 
 def _states_alone(step: Step) -> dict[str, Any]:

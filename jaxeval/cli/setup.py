@@ -50,6 +50,7 @@ class Setup:
     def __init__(self, flags: Flags) -> None:
         self.key = key_of(flags.seed)
         self.flags, self.suite = flags, make_suite(flags.suite, flags.layout)
+        self.episodes = self.suite.episodes if flags.episodes is None else flags.episodes
         self.pool_name = name = flags.pool or next(iter(self.suite.pools))
         members = (
             call_factory(name) if ":" in name else choose("pool", name, self.suite.pools, ", or give module:factory")()
@@ -72,16 +73,15 @@ class Setup:
 
     def play(self, **options: Any) -> Result:
         flags, suite = self.flags, self.suite
-        episodes = suite.episodes if flags.episodes is None else flags.episodes
         env, opponents = (self.pool, None) if suite.env is None else (suite.env, self.pool)
         result = evaluate(
             self.key,
             env,
             self.agent,
             opponents,
-            num_episodes=episodes,
+            num_episodes=self.episodes,
             seat=suite.seat if flags.seat is None else flags.seat,
-            history=self._history(episodes),
+            history=self._history(),
             switching=None if flags.switching is None else parse_switching(flags.switching),
             share_randomness=suite.share_randomness,
             **options,
@@ -90,7 +90,7 @@ class Setup:
         game = result.protocol.env + suite.variant
         return result.replace(protocol=dataclasses.replace(result.protocol, agent=self.agent_name, env=game))
 
-    def _history(self, episodes: int) -> HistorySpec | None:
+    def _history(self) -> HistorySpec | None:
         """Returns the agent's own history with the given rules in place of its own, or None if none is given."""
         flags = self.flags
         rules = {
@@ -101,4 +101,6 @@ class Setup:
         }
         given: dict[str, Any] = {name: value for name, value in rules.items() if value is not None}
         own = getattr(self.agent.kinds[0] if isinstance(self.agent, Pool) else self.agent, "history_spec", None)
-        return dataclasses.replace(own or HistorySpec(episodes, record=self.suite.record), **given) if given else None
+        return (
+            dataclasses.replace(own or HistorySpec(self.episodes, record=self.suite.record), **given) if given else None
+        )

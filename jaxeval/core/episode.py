@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,6 +18,8 @@ from jaxeval.core.keys import Purpose, RunKeys
 from jaxeval.core.player import Knowledge, Player, PlayerState
 from jaxeval.core.step import Step
 from jaxeval.core.trees import PyTree
+
+_STEPS_BETWEEN_CHECKS = 16
 
 
 class _Carry(struct.PyTreeNode):
@@ -44,7 +47,8 @@ class Episode:
         players: the evaluated agent, then its opponents.
         record: picks what to keep of each step; None keeps nothing.
         num_rows: the length of the recording.
-        skip_idle: whether to branch around a player that has no move in any game of the chunk.
+        cheap_branches: true on a CPU. Elsewhere a branch on data costs a round trip to the host, so idle players
+            are not skipped, and the end of the episode is looked for only now and then.
     """
 
     env: Env
@@ -54,15 +58,13 @@ class Episode:
     index: jax.Array
     record: Callable[[Step], PyTree] | None
     num_rows: int
-    skip_idle: bool
+    cheap_branches: bool
 
     def play(
         self, state: PyTree, knowledge: Sequence[Knowledge], invalid: Any
     ) -> tuple[PyTree, tuple[Knowledge, ...], dict[str, Any]]:
         """Returns the last state, what each player knows afterwards, and this episode's entries of the result."""
-        end = jax.lax.while_loop(
-            lambda carry: trees.in_any_game(carry.alive), self._step, self._start(state, knowledge)
-        )
+        end = self._play_out(self._start(state, knowledge))
         returns = jnp.stack(end.returns)
         invalid = invalid | end.illegal | ~functools.reduce(jnp.logical_and, map(jnp.isfinite, end.returns))
         returns, metrics = jax.tree.map(lambda total: jnp.where(invalid, jnp.nan, total), (returns, end.metrics))
@@ -86,6 +88,20 @@ class Episode:
     @property
     def _seats(self) -> range:
         return range(self.env.num_players)
+
+    def _play_out(self, start: _Carry) -> _Carry:
+        num_blocks = math.ceil(self.env.max_steps / _STEPS_BETWEEN_CHECKS)
+
+        def block(carry: _Carry) -> _Carry:
+            return jax.lax.scan(
+                lambda c, _: (self._step(c), None), carry, length=math.ceil(self.env.max_steps / num_blocks)
+            )[0]
+
+        if not self.cheap_branches and num_blocks == 1:
+            return block(start)
+        return jax.lax.while_loop(
+            lambda c: trees.in_any_game(c.alive), self._step if self.cheap_branches else block, start
+        )
 
     def _start(self, state: PyTree, knowledge: Sequence[Knowledge]) -> _Carry:
         blank = trees.zeros(self.shapes.outcome)
@@ -174,7 +190,7 @@ class Episode:
             key = self.keys(Purpose.ACT, self.index, carry.time, seat=player.seat)
             return player.decide(key, own, carry.state, self.index, moves)
 
-        if self.skip_idle and (overrides(self.env, "to_move") or player.active is not True):
+        if self.cheap_branches and (overrides(self.env, "to_move") or player.active is not True):
             return jax.lax.cond(trees.in_any_game(moves), decide, lambda: player.idle(own))
         return decide()
 

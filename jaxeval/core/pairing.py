@@ -124,9 +124,9 @@ def line_up(member: Agent | tuple[Agent, ...], num_players: int) -> tuple[Agent,
 
 
 def _class_name(member: PyTree) -> str:
-    """A wrapper goes by the game that it holds as `env`."""
-    inner = getattr(member, "env", None)
-    return _class_name(inner) if isinstance(member, Env) and isinstance(inner, Env) else type(member).__name__
+    """A wrapper goes by the game that it holds as `env`, and an adapter by its `library_name`."""
+    inner, name = getattr(member, "env", None), getattr(member, "library_name", type(member).__name__)
+    return _class_name(inner) if isinstance(member, Env) and isinstance(inner, Env) else name
 
 
 def _pooled(argument: str, given: Any) -> Any:

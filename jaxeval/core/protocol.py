@@ -64,6 +64,7 @@ class Protocol:
         key_type: the generator that `Result.key_data` belongs to.
         versions: the libraries that computed it, as text.
         device: the kind of device.
+        first_run: the index that the keys of its first run came from.
     """
 
     env: str
@@ -74,6 +75,7 @@ class Protocol:
     key_type: str
     versions: str
     device: str
+    first_run: int = 0
 
 
 def distinct_names(names: tuple[str, ...], groups: tuple[str, ...]) -> tuple[str, ...]:

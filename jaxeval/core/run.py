@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from flax import struct
+from jax.sharding import Mesh
 
 from jaxeval.core import trees
 from jaxeval.core.contracts import GameShapes, game_shapes
@@ -31,6 +32,7 @@ class Job(struct.PyTreeNode):
     cohorts: tuple[Cohort, ...]
     history: History | HistorySpec | None
     switching: Switching | None
+    first_run: Any
     num_members: int = struct.field(pytree_node=False)
     num_runs: int = struct.field(pytree_node=False)
     num_episodes: int = struct.field(pytree_node=False)
@@ -39,6 +41,8 @@ class Job(struct.PyTreeNode):
     return_history: bool = struct.field(pytree_node=False)
     batch_size: int | None = struct.field(pytree_node=False)
     on_progress: Callable[[Any], None] | None = struct.field(pytree_node=False)
+    platform: str = struct.field(pytree_node=False)
+    mesh: Mesh | None = struct.field(pytree_node=False, default=None)
 
     @property
     def num_cases(self) -> int:
@@ -54,7 +58,8 @@ class Run:
     def __init__(self, job: Job, cohort: Cohort, case: jax.Array, run: jax.Array) -> None:
         self.job, self.cohort, self.member = job, cohort, case % job.num_members
         self.env: Env = job.tasks.member(cohort.env_kind, self.member)
-        self.keys = RunKeys.derive(job.key, None if job.share_randomness else case, run, self.env.num_players)
+        keyed_case = None if job.share_randomness else case
+        self.keys = RunKeys.derive(job.key, keyed_case, job.first_run + run, self.env.num_players)
         self.shapes: GameShapes = game_shapes(self.env, job.key)
         self.met = None
         if job.switching is not None:
@@ -121,9 +126,9 @@ class Run:
 
         record = None if self.job.record is None else self._record
         num_rows = 1 + max(task.max_steps for task in self.job.tasks.kinds)
-        # Elsewhere a branch costs a round trip to the host, which may well exceed the work that it saves.
-        skip_idle = jax.default_backend() == "cpu"
-        episode = Episode(self.env, self.shapes, players, self.keys, index, record, num_rows, skip_idle)
+        episode = Episode(
+            self.env, self.shapes, players, self.keys, index, record, num_rows, self.job.platform == "cpu"
+        )
         state, knowledge, entries = episode.play(self._first_state(state, index), known, unknown_opponent)
         if (history := knowledge[0].history) is not None:
             entries |= {"history_cleared": history.cleared, "reward_dropped": history.reward_dropped}

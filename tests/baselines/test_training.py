@@ -88,7 +88,7 @@ def test_resuming_after_a_kill_gives_the_same_weights(unbroken, tmp_path, monkey
         train(KEY, GAME, pace(), POOL, SETTINGS, evaluation=kill, **options)
     warmed_up, _, log = training._resume(
         options["checkpoint"],
-        training._fingerprint(KEY, GAME, pace(), POOL, 0, SETTINGS),
+        training.fingerprint(KEY, GAME, pace(), POOL, 0, SETTINGS),
         pace(),
         training.fresh_optimizer(pace()),
     )
