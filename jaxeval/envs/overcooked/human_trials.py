@@ -1,0 +1,154 @@
+"""The tables of human trials that Overcooked-AI published for 2019 and 2020."""
+
+import functools
+import math
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxeval.envs.overcooked.game import Overcooked, build_game
+from jaxeval.envs.overcooked.grids import parse_grid
+from jaxeval.envs.overcooked.inputs import PathLike, as_list, entry, located, open_text, parse_json
+from jaxeval.envs.overcooked.layouts import overridden
+from jaxeval.envs.overcooked.literals import parse_literal
+from jaxeval.envs.overcooked.recordings import READER_OPTIONS, named_rules, parse_joint_action, require_same_orders
+from jaxeval.envs.overcooked.state_dicts import state_from_dict
+from jaxeval.envs.overcooked.tables import Row, cell_flag, cell_number, csv_rows, frame_rows
+from jaxeval.envs.overcooked.trajectories import Trajectory, stack_states
+
+_MAX_MEBIBYTES = 2048
+_IS_HUMAN = ("player_0_is_human", "player_1_is_human")
+_PLAYER_IDS = ("player_0_id", "player_1_id")
+_REQUIRED = ("state", "joint_action", "reward", "score", "layout", "layout_name", "trial_id", *_IS_HUMAN)
+_OPTIONAL = ("score_total", "cur_gameloop_total", *_PLAYER_IDS)
+_REWARD_SCALE_2019 = 4  # A soup earned 5 points then, and pays 20 in the layouts.
+
+# A table repeats a few dozen joint actions.
+_parse_repeated = functools.lru_cache(256)(parse_literal)
+
+
+def read_human_trials(
+    table: Any, *, layouts: PathLike | None = None, check: bool = True, **overrides: Any
+) -> list[Trajectory]:
+    """Returns a trajectory for each trial, having checked that its scores add up.
+
+    A trial whose states all have timestep 0 is from 2019. It gets the old dynamics, the orders of its layout, the
+    row number as its timestep, and its rewards times 4, so that a soup pays 20 as it does in the game.
+
+    Args:
+        table: the path of a CSV file, or a data frame.
+        layouts: a folder of `.layout` files, for the values and times of the kitchens that are not built in.
+        check: whether to replay each trial.
+        **overrides: keys of the layout, and `observation`, `num_pots` or `counter_goals`.
+    """
+    overridden({}, overrides, READER_OPTIONS)
+    if isinstance(table, str | os.PathLike):
+        name = str(table)
+        with open_text(table, _MAX_MEBIBYTES) as file:
+            trials = _by_trial(csv_rows(file, _REQUIRED, _OPTIONAL))
+    elif hasattr(table, "columns"):
+        with located(name := "The frame"):
+            trials = _by_trial(frame_rows(table, _REQUIRED, _OPTIONAL))
+    else:
+        raise TypeError(f"table must be the path of a CSV file or a data frame, got {type(table).__name__}.")
+    games = []
+    for trial_id in list(trials):
+        rows = trials.pop(trial_id)
+        with located(name):
+            game = _parse_trial(rows, layouts, overrides)
+        game.metadata.update(trial_id=trial_id, source=f"{name}, trial {trial_id} (from {rows[0][0]})")
+        if check:
+            game.check()
+        games.append(game)
+    return games
+
+
+def cloning_data(trials: Sequence[Trajectory], observation: str = "features") -> list[tuple[np.ndarray, np.ndarray]]:
+    """Returns `[step, ...]` observations and `[step]` actions for each human seat, or each seat if that is unknown."""
+    episodes = []
+    for trial in as_list("trials", trials):
+        seen, is_human = trial.observations(observation), trial.metadata.get("is_human", [True] * trial.env.num_players)
+        episodes += [(seen[:, seat], trial.actions[:, seat]) for seat in np.flatnonzero(is_human)]
+    return episodes
+
+
+def _by_trial(rows: Iterable[Row]) -> dict[str, list[Row]]:
+    trials: dict[str, list[Row]] = {}
+    for place, cells in rows:
+        if (trial_id := str(cells["trial_id"])) in ("", "nan", "None"):
+            raise ValueError(f"{place} has no trial_id. Fill it in, or delete the row.")
+        trials.setdefault(trial_id, []).append((place, cells))
+    if not trials:
+        raise ValueError("The table has no rows.")
+    return trials
+
+
+def _parse_trial(rows: list[Row], layouts: PathLike | None, overrides: Mapping[str, Any]) -> Trajectory:
+    described = []
+    for place, cells in rows:
+        with located(f"{place}, state"):
+            described.append(parse_json(cells["state"]) if isinstance(cells["state"], str) else cells["state"])
+            entry(described[-1], "players")
+    from_2019 = len(rows) > 1 and not any(state.get("timestep") for state in described)
+    if from_2019:
+        described = [{**state, "timestep": step} for step, state in enumerate(described)]
+    place, first = rows[0]
+    with located(place):
+        env = _game(first, described[0], len(rows), from_2019, layouts, overrides)
+        metadata = {
+            "layout_name": str(first["layout_name"]),
+            "is_human": tuple(cell_flag(column, first[column]) for column in _IS_HUMAN),
+            "player_ids": tuple(str(first[column]) if column in first else None for column in _PLAYER_IDS),
+        }
+    states, actions = [], []
+    for (place, cells), state in zip(rows, described, strict=True):
+        with located(place):
+            states.append(state_from_dict(state, env.start.kitchen))
+            require_same_orders(state, described[0])
+            actions.append(parse_joint_action(_literal(cells, "joint_action"), env.num_players))
+    rewards = np.array(_checked_rewards(rows), np.float32) * (_REWARD_SCALE_2019 if from_2019 else 1)
+    return Trajectory(env, stack_states(states), np.array(actions, np.int32), rewards, metadata)
+
+
+def _game(
+    cells: Mapping[str, Any],
+    state: dict[str, Any],
+    length: int,
+    from_2019: bool,
+    layouts: PathLike | None,
+    overrides: Mapping[str, Any],
+) -> Overcooked:
+    players = as_list("players", state["players"], len(_IS_HUMAN))
+    grid = parse_grid(_literal(cells, "layout"), [entry(player, "position") for player in players])
+    keys = overridden(named_rules(str(cells["layout_name"]), grid, layouts, overrides), overrides, READER_OPTIONS)
+    if from_2019:
+        keys = {"old_dynamics": True, "start_all_orders": [["onion"] * 3]} | keys
+        state = state | {"all_orders": keys["start_all_orders"], "bonus_orders": keys.get("start_bonus_orders")}
+    horizon = int(cell_number("timestep", state.get("timestep", 0))) + length
+    return build_game(grid, keys | {"start_state": state}, horizon)
+
+
+def _literal(cells: Mapping[str, Any], column: str) -> Any:
+    with located(column):
+        return _parse_repeated(cells[column]) if isinstance(cells[column], str) else cells[column]
+
+
+def _checked_rewards(rows: list[Row]) -> list[float]:
+    rewards, score = [], 0.0
+    for place, cells in rows:
+        with located(place):
+            rewards.append(cell_number("reward", cells["reward"]))
+            score += rewards[-1]
+            _require_total(cells, "score", score, "the rewards of its trial so far")
+    for place, cells in rows:
+        with located(place):
+            _require_total(cells, "score_total", score, "the rewards of its trial")
+            _require_total(cells, "cur_gameloop_total", len(rows), "the rows of its trial")
+    return rewards
+
+
+def _require_total(cells: Mapping[str, Any], column: str, total: float, what: str) -> None:
+    if column in cells and not math.isclose(cell_number(column, cells[column]), total, rel_tol=1e-6):
+        raise ValueError(f"{column} is {cells[column]}, but {what} add up to {total:g}. Rows may be missing or moved.")
