@@ -32,11 +32,6 @@ NUM_TOMATOES = np.array([sequence.count("tomato") for sequence in INGREDIENTS], 
 IDLE = -1
 
 
-def with_ingredient(contents: Any, ingredient: Any) -> Any:
-    """Returns the soup that an `ONION` or a `TOMATO` makes of what a pot with room contains."""
-    return 2 * contents - 2 + (contents == NOTHING) * (SOUP + 2) + (ingredient == TOMATO)
-
-
 def look_up(table: Any, index: Any) -> Any:
     """Indexes `table` on the device, without the cost of checking bounds or negative indices."""
     return jnp.asarray(table).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)

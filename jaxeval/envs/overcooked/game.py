@@ -104,7 +104,7 @@ class Overcooked(Env):
     ) -> tuple[OvercookedState, Outcome]:
         if len(actions) != self.num_players:
             raise ValueError(f"This kitchen has {self.num_players} players, but got {len(actions)} actions.")
-        state, metrics = advance(state, [jnp.asarray(action) for action in actions])
+        state, metrics = advance(state, jnp.array(actions))
         reward = jnp.full(self.num_players, metrics["sparse_reward"].sum())
         return state, Outcome(reward, terminated=state.timestep >= self.horizon, metrics=metrics)
 

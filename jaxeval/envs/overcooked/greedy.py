@@ -1,5 +1,6 @@
 """Overcooked-AI's greedy model of a human."""
 
+import enum
 from typing import Any
 
 import jax
@@ -8,14 +9,13 @@ import numpy as np
 
 from jaxeval import Agent, Decision, TimeStep
 from jaxeval.envs.overcooked.codes import (
-    COUNTER,
     DISH,
     DISH_DISPENSER,
     EAST,
     FLOOR,
-    FULL_SOUP,
     HATCH,
     IDLE,
+    INGREDIENTS,
     INTERACT,
     NORTH,
     NOTHING,
@@ -37,7 +37,25 @@ from jaxeval.envs.overcooked.state import OvercookedState
 
 # Ties go to the first: of the ways to face a cell, and of the moves towards it.
 _APPROACHES = np.array([SOUTH, NORTH, WEST, EAST], np.int32)
-_MOVES = (NORTH, WEST, EAST, SOUTH)
+_MOVES = np.array([NORTH, WEST, EAST, SOUTH], np.int32)
+
+
+class _Role(enum.IntFlag):
+    """What a cell is good for. With these as bits of one word, a step passes over the grid only a few times."""
+
+    ONIONS = enum.auto()
+    TOMATOES = enum.auto()
+    DISHES = enum.auto()
+    HATCH = enum.auto()
+    DISPENSER = enum.auto()
+    POT = enum.auto()
+    OPEN = enum.auto()
+    TO_START = enum.auto()
+    STARTED = enum.auto()
+    TAKES_ONION = enum.auto()
+    TAKES_TOMATO = enum.auto()
+    AWAITS_ONION = enum.auto()
+    AWAITS_TOMATO = enum.auto()
 
 
 class GreedyHuman(Agent):
@@ -71,35 +89,30 @@ class GreedyHuman(Agent):
 
         poses = 4 * state.cells + state.facing
         stuck = jnp.logical_and(self.auto_unstuck, (poses[0] == memory[0]) & (poses[1] == memory[1]))
-        beside = [cell + offset for offset in kitchen.offsets]
-        free = [(look_up(kitchen.terrain, other) == FLOOR) & (other != state.cells[1 - seat]) for other in beside]
-        return Decision(jnp.where(stuck, draw(key, free), action)), poses
+        beside = cell + kitchen.offsets
+        free = list((look_up(kitchen.terrain, beside) == FLOOR) & (beside != state.cells[1 - seat]))
+        return Decision(jax.lax.optimization_barrier(jnp.where(stuck, draw(key, free), action))), poses
 
     def _goal(self, key: jax.Array, state: OvercookedState, seat: int) -> tuple[jax.Array, jax.Array, jax.Array]:
         """Returns the cell to use, the direction in which to face it, and whether there is any."""
         kitchen, cell, facing = state.kitchen, state.cells[seat], state.facing[seat]
-        terrain, costs = kitchen.terrain, kitchen.costs(cell, facing)
-        wanted, rank, may_fill = _targets(state, seat)
-        # With nothing to do it goes to the nearest fixture: onions, then tomatoes, pots and dishes in a tie.
-        spare = ((terrain >= ONION_DISPENSER) & (terrain <= DISH_DISPENSER)) | ((terrain == POT) & may_fill)
-        group = jnp.where(terrain == POT, 2 * DISH_DISPENSER - 1, 2 * terrain)
-        rank = jnp.where(wanted, rank, group * len(terrain) + kitchen.reading_order)
-        demoted = jnp.where(wanted, costs, costs + FAR // 2)
-        target, found = nearest(demoted, wanted | spare, rank)
+        roles = _roles(state)
+        wanted, spare = (roles & role != 0 for role in _intent(state, seat, jax.lax.reduce_or(roles, (0,))))
+        costs = kitchen.costs(cell, facing) + ~wanted * (FAR // 2)
+        target, found = nearest(costs, wanted | spare, _ranks(state, wanted))
         if self.goal_beta is None:
-            sides = [_cost(kitchen, cell, facing, target, approach) for approach in _APPROACHES]
-            return target, _first_least(sides, _APPROACHES), found
+            return target, _first_least(_cost(kitchen, cell, facing, target, _APPROACHES), _APPROACHES), found
         sides = _cost(kitchen, cell, facing, kitchen.cells[:, None], _APPROACHES)
         candidates = (wanted | (kitchen.cells == target))[:, None] & (sides < FAR)
-        goal = jax.random.categorical(key, jnp.where(candidates, -self.goal_beta * sides, -jnp.inf).ravel())
+        goal = jax.random.categorical(key, jnp.where(candidates, -1.0 * self.goal_beta * sides, -jnp.inf).ravel())
         return (goal // 4).astype(jnp.int32), look_up(_APPROACHES, goal % 4), found
 
     def _towards(
         self, key: jax.Array, kitchen: Kitchen, cell: Any, facing: Any, target: jax.Array, approach: jax.Array
     ) -> jax.Array:
         on_spot = kitchen.neighbour(cell, approach) == target
-        after_move = [_cost(kitchen, cell + kitchen.offsets[move], move, target, approach) for move in _MOVES]
-        action = jnp.where(on_spot, jnp.where(facing == approach, INTERACT, approach), _first_least(after_move, _MOVES))
+        move = _first_least(_cost(kitchen, cell + kitchen.offsets[_MOVES], _MOVES, target, approach), _MOVES)
+        action = jnp.where(on_spot, jnp.where(facing == approach, INTERACT, approach), move)
         if self.move_beta is None:
             return action
         actions = np.arange(6, dtype=np.int32)
@@ -109,62 +122,94 @@ class GreedyHuman(Agent):
         return jnp.where(on_spot, jax.random.categorical(key, -1.0 * self.move_beta * costs), action)
 
 
-def _targets(state: OvercookedState, seat: int) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """Returns `[cell]` flags of what the player would use and ranks for ties, and whether any pot may get its item."""
-    kitchen, items, held, partner_holds = state.kitchen, state.items, state.held[seat], state.held[1 - seat]
-    terrain, menu, is_open, started = kitchen.terrain, kitchen.menu, state.open_pots, state.time_left != IDLE
-    classic = jnp.all(menu.orders == (np.arange(len(RECIPES)) == THREE_ONIONS))
-    lacks_onion, lacks_tomato = (is_open & (look_up(missing, items) > 0) for missing in menu.missing)
-    partial = is_open & (items != NOTHING)
-    to_start = ((terrain == POT) & (items >= FULL_SOUP) & ~started) | (
-        partial & ~lacks_onion & ~lacks_tomato & ~classic
-    )
+def _is_classic(kitchen: Kitchen) -> jax.Array:
+    return jnp.all(kitchen.menu.orders == (np.arange(len(RECIPES)) == THREE_ONIONS))
+
+
+def _roles(state: OvercookedState) -> jax.Array:
+    """Returns the `[cell]` roles."""
+    kitchen, items, is_open, started = state.kitchen, state.items, state.open_pots, state.time_left != IDLE
+    terrain, begun = kitchen.terrain, is_open & (items != NOTHING)
+    lacking = jnp.sum((kitchen.menu.missing > 0) << np.arange(len(INGREDIENTS)), 1, jnp.int32)
+    takes_onion, takes_tomato = (is_open & (bits >> items & 1 == 1) for bits in lacking)
+    dispenser = (terrain >= ONION_DISPENSER) & (terrain <= DISH_DISPENSER)
+    offers = jnp.where(dispenser, terrain - ONION_DISPENSER + ONION, items * kitchen.counter_goals)
+    complete = begun & ~takes_onion & ~takes_tomato & ~_is_classic(kitchen)
+    flags = {
+        _Role.ONIONS: offers == ONION,
+        _Role.TOMATOES: offers == TOMATO,
+        _Role.DISHES: offers == DISH,
+        _Role.HATCH: terrain == HATCH,
+        _Role.DISPENSER: dispenser,
+        _Role.POT: terrain == POT,
+        _Role.OPEN: is_open,
+        _Role.TO_START: complete | ((terrain == POT) & ~is_open & ~started),
+        _Role.STARTED: started,
+        _Role.TAKES_ONION: takes_onion,
+        _Role.TAKES_TOMATO: takes_tomato,
+        _Role.AWAITS_ONION: takes_onion & begun,
+        _Role.AWAITS_TOMATO: takes_tomato & begun,
+    }
+    return jax.lax.optimization_barrier(sum(flag * np.int32(role) for role, flag in flags.items()))
+
+
+def _intent(state: OvercookedState, seat: int, present: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Returns the role that the player seeks, and those that it falls back on, given the roles `present` anywhere."""
+    held, partner_holds, classic = state.held[seat], state.held[1 - seat], _is_classic(state.kitchen)
+
+    def exists(role: _Role) -> jax.Array:
+        return present & int(role) != 0
+
+    def fits_nowhere(item: jax.Array) -> jax.Array:
+        return ((item == ONION) & ~exists(_Role.TAKES_ONION)) | ((item == TOMATO) & ~exists(_Role.TAKES_TOMATO))
 
     # Pots that are begun come first, and a partner who carries an onion leaves the tomato to this player.
-    urgency = jnp.where(partial, 2, 1)
-    for_onion, for_tomato = (jnp.max(jnp.where(lacks, urgency, 0)) for lacks in (lacks_onion, lacks_tomato))
-    prefers_tomato = 2 * for_tomato + (partner_holds == ONION) > 2 * for_onion
-    needs_tomato = (
-        ~classic & (menu.missing[1, NOTHING] + for_tomato > 0) & (prefers_tomato | (menu.missing[0, NOTHING] == 0))
-    )
-    needs_dish = jnp.any(started) & (partner_holds != DISH)
-    fetches = jnp.where(needs_dish, DISH, jnp.where(needs_tomato, TOMATO, ONION))
-    sources = (terrain == fetches - ONION + ONION_DISPENSER) | ((terrain == COUNTER) & (items == fetches))
-
-    def has_use(item: jax.Array) -> jax.Array:
-        return jnp.where(item == ONION, for_onion, for_tomato) > 0
-
+    for_onion, for_tomato = (state.kitchen.menu.missing[:, NOTHING] > 0).astype(jnp.int32)
+    for_onion = for_onion + exists(_Role.TAKES_ONION) + exists(_Role.AWAITS_ONION)
+    for_tomato = for_tomato + exists(_Role.TAKES_TOMATO) + exists(_Role.AWAITS_TOMATO)
     # Since it puts nothing down, only spoiling a soup frees a pair whose ingredients both fit nowhere.
-    jammed = ((partner_holds == ONION) | (partner_holds == TOMATO)) & ~has_use(partner_holds) & ~has_use(held)
-    may_fill = classic | jammed
-    to_fill = is_open & (may_fill | jnp.where(held == ONION, lacks_onion, lacks_tomato))
-    empty_handed = jnp.where(~needs_dish & jnp.any(to_start), to_start, sources & kitchen.noticed)
-    wanted = jnp.where(
-        held == NOTHING,
-        empty_handed,
-        jnp.where(held == DISH, started, jnp.where(held >= SOUP, terrain == HATCH, to_fill)),
-    )
-    # The original meets begun pots in the order of a Python set. East before west gives that in the classic kitchens.
+    fills_any = classic | (fits_nowhere(held) & fits_nowhere(partner_holds))
+    rules = [
+        (held >= SOUP, _Role.HATCH),
+        (held == DISH, _Role.STARTED),
+        ((held != NOTHING) & fills_any, _Role.OPEN),
+        (held == ONION, _Role.TAKES_ONION),
+        (held == TOMATO, _Role.TAKES_TOMATO),
+        (exists(_Role.STARTED) & (partner_holds != DISH), _Role.DISHES),
+        (exists(_Role.TO_START), _Role.TO_START),
+        (~classic & (for_tomato > 0) & (for_tomato + (partner_holds == ONION) > for_onion), _Role.TOMATOES),
+    ]
+    sought = jnp.int32(_Role.ONIONS)
+    for applies, role in reversed(rules):
+        sought = jnp.where(applies, int(role), sought)
+    return jax.lax.optimization_barrier((sought, int(_Role.DISPENSER) + fills_any * np.int32(_Role.POT)))
+
+
+def _ranks(state: OvercookedState, wanted: jax.Array) -> jax.Array:
+    """Returns `[cell]` ranks that break ties as the order of the original's lists does."""
+    kitchen, terrain = state.kitchen, state.kitchen.terrain
     x, y = kitchen.coordinates(kitchen.cells)
+    # It meets begun pots in the order of a Python set. East before west gives that in the classic kitchens.
     east_first = (kitchen.shape[0] - 1 - x) * kitchen.shape[1] + y
-    second_choice = (terrain == POT) & ((items == NOTHING) | (state.time_left > 0))
-    return wanted, jnp.where(partial, east_first, state.listing_order + second_choice * len(terrain)), may_fill
+    second_choice = (terrain == POT) & ((state.items == NOTHING) | (state.time_left > 0))
+    ranks = jnp.where(state.open_pots & ~second_choice, east_first, state.listing_order + second_choice * len(terrain))
+    # What it falls back on is listed as onions, tomatoes, pots, dishes.
+    group = jnp.where(terrain == POT, 2 * DISH_DISPENSER - 1, 2 * terrain)
+    return jnp.where(wanted, ranks, group * len(terrain) + kitchen.reading_order)
 
 
 def _cost(kitchen: Kitchen, cell: Any, facing: Any, target: Any, approach: Any) -> jax.Array:
     """Returns the steps from a pose until `target` is used by a player who faces it in the direction `approach`."""
-    offset, last = kitchen.neighbour(0, approach), len(kitchen.cells) - 1
+    offset = kitchen.neighbour(0, approach)
 
     def moves_to(end: jax.Array) -> jax.Array:
-        end = jnp.clip(end, 0, last)
+        end = jnp.clip(end, 0, len(kitchen.terrain) - 1)
         return jnp.where(look_up(kitchen.terrain, end) == FLOOR, kitchen.distance(cell, end), FAR)
 
     there = (cell == target - offset) & (facing == approach)
     return jnp.where(there, 1, goal_costs(moves_to(target - offset), moves_to(target - 2 * offset)))
 
 
-def _first_least(costs: list[jax.Array], options: Any) -> jax.Array:
-    least, chosen = costs[0], jnp.int32(options[0])
-    for cost, option in zip(costs[1:], options[1:], strict=True):
-        least, chosen = jnp.minimum(least, cost), jnp.where(cost < least, option, chosen)
-    return chosen
+def _first_least(costs: jax.Array, directions: np.ndarray) -> jax.Array:
+    """Returns the first of `[4]` directions with the least of their costs."""
+    return jax.lax.optimization_barrier(jnp.min(16 * costs + (4 * np.arange(4, dtype=np.int32) + directions)) & 3)

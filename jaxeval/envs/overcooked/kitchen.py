@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from jaxeval.envs.overcooked.codes import COUNTER, EAST, FLOOR, NORTH, SOUTH, TERRAIN, WEST, look_up
+from jaxeval.envs.overcooked.codes import EAST, FLOOR, NORTH, SOUTH, TERRAIN, WEST, look_up
 from jaxeval.envs.overcooked.menu import Menu
 
 FAR = 1 << 14  # The distance to what cannot be reached. A few of them add up without overflow.
@@ -52,13 +52,7 @@ class Kitchen(struct.PyTreeNode):
     @property
     def reading_order(self) -> np.ndarray:
         """`[cell]` the place of each cell when the grid is read row by row."""
-        x, y = self.coordinates(self.cells)
-        return y * self.shape[0] + x
-
-    @property
-    def noticed(self) -> jax.Array:
-        """`[cell]` flags of all but the counters that are no goals."""
-        return (self.terrain != COUNTER) | self.counter_goals
+        return self.cells.reshape(self.shape[::-1]).T.ravel()
 
     def coordinates(self, cell: Any) -> tuple[Any, Any]:
         return cell // self.shape[1], cell % self.shape[1]
@@ -87,10 +81,10 @@ class Kitchen(struct.PyTreeNode):
 def nearest(costs: jax.Array, among: jax.Array, rank: Any = 0) -> tuple[jax.Array, jax.Array]:
     """Returns the cheapest cell `among` some, by lowest `rank` in a tie, and whether any is in reach. All `[cell]`."""
     size = len(costs)
-    costs = jnp.where(among, costs, FAR)
+    costs, order = jnp.where(among, costs, FAR), rank * size + np.arange(size, dtype=np.int32)
     least = costs.min()
-    order = jnp.where(costs == least, rank * size + np.arange(size, dtype=np.int32), np.iinfo(np.int32).max)
-    return jax.lax.rem(order.min(), np.int32(size)), least < FAR
+    first = jnp.where(costs == least, order, np.iinfo(np.int32).max).min()
+    return jax.lax.optimization_barrier((jax.lax.rem(first, np.int32(size)), least < FAR))
 
 
 def distance_table(floor: Any, height: int) -> Any:

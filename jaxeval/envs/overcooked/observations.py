@@ -42,7 +42,7 @@ _ITEM_WORDS = np.concatenate([_FINISHED_WORDS, _COOKING_WORDS, _IDLE_WORDS])
 
 
 def lossless(state: OvercookedState, seat: int, horizon: int) -> jax.Array:
-    """Returns the `[x, y, 26]` int16 planes for `seat`. All other players share the partner's planes."""
+    """Returns the `[x, y, 26]` float32 planes for `seat`. All other players share the partner's planes."""
     kitchen, items = state.kitchen, state.items
     terrain = jnp.where(kitchen.terrain == FLOOR, 0, 1 << (kitchen.terrain - POT + _TERRAIN))
     words = terrain | (horizon - state.timestep < _URGENT_STEPS).astype(jnp.int32) << _SHIFTS[_URGENT]
@@ -52,9 +52,12 @@ def lossless(state: OvercookedState, seat: int, horizon: int) -> jax.Array:
         items = jnp.where(here, state.held[player], items)
     stage = jnp.where((kitchen.terrain == POT) & (state.time_left == IDLE), 2, state.time_left > 0).astype(jnp.int32)
     words |= look_up(_ITEM_WORDS, stage * len(NUM_ONIONS) + items)
-    planes = (words[:, None] >> _SHIFTS) & _MASKS
-    planes = jnp.where(np.arange(26) == _TIME_LEFT, jnp.maximum(state.time_left, 0)[:, None], planes)
-    return planes.astype(jnp.int16).reshape(*kitchen.shape, 26)
+    # Without the barriers, the compiler merges this into the flattening in a network, and no longer vectorises it.
+    words, time_left = jax.lax.optimization_barrier((words, state.time_left))
+    planes = jnp.where(
+        np.arange(26) == _TIME_LEFT, jnp.maximum(time_left, 0)[:, None], (words[:, None] >> _SHIFTS) & _MASKS
+    )
+    return jax.lax.optimization_barrier(planes.astype(jnp.float32)).reshape(*kitchen.shape, 26)
 
 
 def features(state: OvercookedState, seat: int, num_pots: int) -> jax.Array:

@@ -20,6 +20,8 @@ from jaxeval.envs.overcooked.codes import (
 )
 from jaxeval.envs.overcooked.kitchen import Kitchen
 
+_OLDEST = 1 << 20  # Older items tie, so that a rank times the number of cells fits in 32 bits.
+
 # A random soup has one to three onions, each as likely, and then any number of tomatoes that fits: sixths and ninths.
 _FILLINGS = np.array(
     [
@@ -42,7 +44,7 @@ class OvercookedState(struct.PyTreeNode):
         held: `[player]` the item in hand.
         items: `[cell]` the item on each counter and in each pot.
         time_left: `[cell]` the steps until the soup in a pot is ready; -1 where none has been started.
-        ages: `[cell]` how many of the other items arrived later; 0 where there is none.
+        ages: `[cell]` how many items have been set down or begun since the one on each cell was.
         timestep: the steps so far.
     """
 
@@ -74,7 +76,9 @@ class OvercookedState(struct.PyTreeNode):
     def listing_order(self) -> jax.Array:
         """`[cell]` ranks that break ties: fixtures row by row, then counters in the order in which they were used."""
         used = (self.kitchen.terrain == COUNTER) & (self.items != NOTHING)
-        return jnp.where(used, 2 * len(self.kitchen.cells) - self.ages, self.kitchen.reading_order)
+        return jnp.where(
+            used, len(self.kitchen.cells) + jnp.maximum(_OLDEST - self.ages, 0), self.kitchen.reading_order
+        )
 
 
 class RandomStart(struct.PyTreeNode):
@@ -100,7 +104,7 @@ class RandomStart(struct.PyTreeNode):
             held=jnp.where(holds < chance, held, NOTHING),
             items=items,
             time_left=jnp.where(fills & cooks, jnp.asarray(kitchen.menu.cook_time)[items], IDLE),
-            ages=jnp.where(fills, later, 0),
+            ages=later,
         )
 
 

@@ -129,7 +129,7 @@ def _map_chunk(function: Callable[..., Any], env: Overcooked, states: Overcooked
 
 
 def _advance(env: Overcooked, state: OvercookedState, actions: jax.Array) -> tuple[OvercookedState, Any]:
-    state, metrics = advance(state, list(actions))
+    state, metrics = advance(state, actions)
     return state.replace(kitchen=None), metrics
 
 
