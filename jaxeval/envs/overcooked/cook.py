@@ -26,17 +26,18 @@ from jaxeval.envs.overcooked.codes import (
 from jaxeval.envs.overcooked.kitchen import FAR, nearest
 from jaxeval.envs.overcooked.players import cookable_state
 from jaxeval.envs.overcooked.state import OvercookedState
+from jaxeval.envs.overcooked.walking import NOWHERE, give_way, step_towards
 
-_NO_DETOUR = -1
-_LONGEST_RETREAT = 3
-_LEFTOVER_BONUS = 3  # The steps that it walks out of its way to clear a counter.
+# In steps: what it is worth to clear a counter, to finish a pot before another is begun, and to avoid a player.
+_LEFTOVER_BONUS, _BEGUN_BONUS, _OBSTACLE_PENALTY = 3, 30, 60
 
 
 class CookMemory(NamedTuple):
-    """The cell that it tried to enter, the cell that it is giving way to, and its steps with empty hands."""
+    """The cells that it tried to enter, is giving way to and found a player on, and its steps with empty hands."""
 
     expected_cell: jax.Array
     detour: jax.Array
+    obstacle: jax.Array
     idle_steps: jax.Array
 
 
@@ -66,38 +67,51 @@ class Cook(Agent):
     sees_state = True
 
     def init(self, key: jax.Array) -> CookMemory:
-        return CookMemory(jnp.int32(-1), jnp.int32(_NO_DETOUR), jnp.int32(0))
+        return CookMemory(*[jnp.int32(NOWHERE)] * 3, idle_steps=jnp.int32(0))
 
     def act(self, key: jax.Array, memory: CookMemory, timestep: TimeStep) -> tuple[Decision, CookMemory]:
         state, seat = cookable_state(self, timestep), timestep.seat
         kitchen, cell = state.kitchen, state.cells[seat]
-        yield_draw, way_draw, habit_draw, slip_draw = jax.random.uniform(key, (4,), jnp.float32)
+        yield_draw, way_draw, pause_draw, slip_draw, random_draw = jax.random.uniform(key, (5,), jnp.float32)
         others = state.cells[np.arange(state.num_players) != seat]
         costs = kitchen.costs(cell, state.facing[seat])
-        wanted = self._targets(state, seat, costs < FAR, memory.idle_steps)
-        bias = jnp.round(self.east_bias * kitchen.coordinates(kitchen.cells)[0]).astype(jnp.int32)
-        leftover = (kitchen.terrain == COUNTER) & (state.items != NOTHING)
-        waits = jnp.maximum(costs, state.time_left)
-        target, busy = nearest(waits - bias - _LEFTOVER_BONUS * leftover, wanted & (costs < FAR))
+        obstacle = jnp.where(jnp.any(others == memory.obstacle), memory.obstacle, NOWHERE)
+        gap = jnp.abs(kitchen.cells - obstacle)
+        obstructed = (obstacle != NOWHERE) & ((gap == 1) | (gap == kitchen.shape[1]))
+        # A pot in front of which a player has settled is given up, if there is another.
+        pots = (kitchen.terrain == POT) & (costs < FAR)
+        mine = (costs < FAR) & ~(pots & obstructed & jnp.any(pots & ~obstructed))
+        wanted = mine & self._targets(state, seat, mine, memory.idle_steps)
+        target, busy = nearest(self._effort(state, costs) + _OBSTACLE_PENALTY * obstructed, wanted)
 
-        detour = jnp.where(memory.detour == cell, _NO_DETOUR, memory.detour)
+        detour, pauses = jnp.where(memory.detour == cell, NOWHERE, memory.detour), pause_draw < self.pause_chance
         if len(others):
-            gaps = kitchen.distance(cell, others)
-            blocked = (memory.expected_cell >= 0) & (memory.expected_cell != cell)
-            in_the_way = blocked | (~busy & (detour == _NO_DETOUR) & (gaps.min() == 1))
-            way_out = _give_way(state, cell, others[gaps.argmin()], target, busy, way_draw)
-            detour = jnp.where(in_the_way & (yield_draw < self.yield_chance), way_out, detour)
-        arrived = busy & jnp.any(cell + kitchen.offsets == target)
-        detour = jnp.where(arrived, _NO_DETOUR, detour)
+            gaps, yields = kitchen.distance(cell, others), yield_draw < self.yield_chance
+            blocked = (memory.expected_cell != NOWHERE) & (memory.expected_cell != cell)
+            head_on = blocked & jnp.any(others == memory.expected_cell)
+            in_the_way = head_on | (~busy & (detour == NOWHERE) & (gaps.min() == 1))
+            way_out = give_way(kitchen, cell, others[gaps.argmin()], target, busy, way_draw)
+            detour = jnp.where(in_the_way & yields, way_out, detour)
+            obstacle = jnp.where(head_on & yields, memory.expected_cell, obstacle)
+            pauses |= blocked & ~head_on & yields  # Both made for one free cell.
+        detour = jnp.where(busy & jnp.any(cell + kitchen.offsets == target), NOWHERE, detour)
 
-        action = _step_towards(state, cell, others, jnp.where(detour == _NO_DETOUR, target, detour), way_draw)
+        action = step_towards(kitchen, cell, others, jnp.where(detour == NOWHERE, target, detour), way_draw)
         action = jnp.where(busy & (look_up(costs, target) == 1), INTERACT, action)
-        action = jnp.where((busy | (detour != _NO_DETOUR)) & (habit_draw >= self.pause_chance), action, STAY)
-        action = jnp.where(1 - habit_draw <= self.slip_chance, (6 * slip_draw).astype(jnp.int32), action)
+        action = jnp.where((busy | (detour != NOWHERE)) & ~pauses, action, STAY)
+        action = jnp.where(slip_draw < self.slip_chance, (6 * random_draw).astype(jnp.int32), action)
+        action = jax.lax.optimization_barrier(action)
         ahead = kitchen.neighbour(cell, action)
         expected_cell = jnp.where(look_up(kitchen.terrain, ahead) == FLOOR, ahead, cell)
         idle_steps = jnp.where(state.held[seat] == NOTHING, memory.idle_steps + 1, 0)
-        return Decision(action), CookMemory(expected_cell, detour, idle_steps)
+        return Decision(action), CookMemory(expected_cell, detour, obstacle, idle_steps)
+
+    def _effort(self, state: OvercookedState, costs: jax.Array) -> jax.Array:
+        """Returns `[cell]` the steps to use each place, as the cook weighs them."""
+        kitchen, stocked = state.kitchen, state.items != NOTHING
+        bias = jnp.round(self.east_bias * kitchen.coordinates(kitchen.cells)[0]).astype(jnp.int32)
+        bonus = stocked * jnp.where(kitchen.terrain == POT, _BEGUN_BONUS, _LEFTOVER_BONUS)
+        return jnp.maximum(costs, state.time_left) - bias - bonus
 
     def _targets(self, state: OvercookedState, seat: int, mine: jax.Array, idle_steps: jax.Array) -> jax.Array:
         """Returns `[cell]` flags of the places that it would use next. `mine` flags those within its reach."""
@@ -121,7 +135,9 @@ class Cook(Agent):
         carried = jnp.sum(state.held[others] == kinds, 1)
         in_my_part = look_up(theirs, state.cells[seat])
         uses = own_need > carried * in_my_part
-        passes = (their_need > carried) & jnp.any(shared & bare)
+        # Where soups have to come back over the counters, one stays free for them.
+        reserved = (jnp.sum(shared) > 1) & ~jnp.any(hatches & theirs)
+        passes = (their_need > carried) & (jnp.sum(shared & bare) > reserved)
         sources = mine & jnp.where(
             uses[:, None], dispensers | lying, passes[:, None] & (dispensers | (lying & ~theirs))
         )
@@ -137,41 +153,10 @@ class Cook(Agent):
 
         in_hand = held == kinds
         takers = mine & jnp.where(held >= SOUP, hatches, jnp.any(in_hand & (needs > 0), 0))
-        # A pot that is begun is finished before another is.
-        takers &= ~(bare & pots & jnp.any(takers & ~bare))
         hands_over = (held >= SOUP) | jnp.any(in_hand[:, 0] & (their_need > 0))
         private = counters & bare & ~theirs
         spare = jnp.where(hands_over, shared & bare, jnp.where(jnp.any(private), private, counters & bare))
         return jnp.where(held == NOTHING, empty_handed, jnp.where(jnp.any(takers), takers, spare))
-
-
-def _give_way(
-    state: OvercookedState, cell: jax.Array, other: jax.Array, target: jax.Array, busy: jax.Array, chance: jax.Array
-) -> jax.Array:
-    """Returns a cell by way of which `target` is reached without passing `other`, or else one to retreat to."""
-    kitchen = state.kitchen
-    from_me, from_other, onward = kitchen.distance(cell), kitchen.distance(other), kitchen.distance(slice(None), target)
-    clear = (kitchen.terrain == FLOOR) & (from_me > 0) & (from_me < look_up(from_me, other) + from_other)
-    around = busy & clear & (onward < from_other + look_up(onward, other) - 1)
-    scramble = (jnp.mod(chance * 997 * (kitchen.cells + 1), 1) * 64).astype(jnp.int32)
-    retreat = clear & (from_me <= _LONGEST_RETREAT)
-    way, found = nearest(jnp.where(around, from_me + onward, FAR // 2), around | retreat, scramble)
-    return jnp.where(found, way, _NO_DETOUR)
-
-
-def _step_towards(
-    state: OvercookedState, cell: jax.Array, others: jax.Array, goal: jax.Array, chance: jax.Array
-) -> jax.Array:
-    """Returns the direction of a shortest way to a floor cell, or to face any other. It prefers a free cell."""
-    kitchen = state.kitchen
-    beside = cell + kitchen.offsets
-    faces_goal = (beside + kitchen.offsets == goal) & (look_up(kitchen.terrain, goal) != FLOOR)
-    steps = jnp.where(
-        look_up(kitchen.terrain, beside) != FLOOR, FAR, jnp.where(faces_goal, 1, kitchen.distance(beside, goal))
-    )
-    taken = jnp.any(beside[:, None] == others, 1)
-    tie_break = jnp.mod(chance + np.arange(4, dtype=np.float32) / 4, 1) / 4
-    return jnp.argmin(jnp.where(beside == goal, -1, steps + 1.5 * taken + tie_break)).astype(jnp.int32)
 
 
 def eval_pool() -> Pool:
@@ -183,8 +168,8 @@ def eval_pool() -> Pool:
         "early_dish": Cook(dish_lead=100.0),
         "easterner": Cook(east_bias=3.0),
         "westerner": Cook(east_bias=-3.0),
-        "polite": Cook(yield_chance=0.95),
-        "stubborn": Cook(yield_chance=0.05),
+        "polite": Cook(yield_chance=0.8),
+        "stubborn": Cook(yield_chance=0.15),
         "slow": Cook(pause_chance=0.5),
         "clumsy": Cook(slip_chance=0.3),
     }

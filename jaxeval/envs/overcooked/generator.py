@@ -148,7 +148,9 @@ def generate(
             grid = parse_grid(keys["grid"])
         inner = grid.terrain.shape
     parameters = _checked(parameters | {"inner_shape": inner}, outer_shape)
-    _checked(parameters | _scheduled(schedule, jnp.int32(0), parameters) if schedule else parameters, outer_shape)
+    if schedule is not None:
+        with jax.ensure_compile_time_eval():
+            _checked(parameters | _scheduled(schedule, jnp.int32(0), parameters), outer_shape)
 
     supplied = supplied_recipes(*(TERRAIN.index(character) in grid.terrain for character in "OT"))
     order_draw = _parse_draw("generate_all_orders", generate_all_orders, supplied, supplied)
@@ -157,6 +159,8 @@ def generate(
             raise ValueError(f"generate_all_orders contradicts {sorted(clash)}, which go with a fixed list of orders.")
         fixed = dict.fromkeys(("start_bonus_orders", "recipe_values", "recipe_times"))
         keys = keys | fixed | {"start_all_orders": order_dicts(order_draw.candidates)}
+    if generate_bonus_orders is not None and "start_bonus_orders" in overrides:
+        raise ValueError("generate_bonus_orders contradicts start_bonus_orders. Keep one.")
     keys = overridden(keys | {"start_state": None}, overrides | {"outer_shape": outer_shape}, OPTIONS)
     template = build_game(grid, keys, horizon)
     bonus_draw = _parse_draw("generate_bonus_orders", generate_bonus_orders, template.start.kitchen.menu.orders, True)
@@ -180,6 +184,8 @@ def _draw_many(game: GeneratedOvercooked, keys: jax.Array) -> OvercookedState:
 def _finite_set(game: GeneratedOvercooked, key: jax.Array, size: int) -> Overcooked:
     random_start = jax.tree.map(lambda leaf: np.full(size, leaf), game.random_start)
     start, chances = _draw_many(game, jax.random.split(key, size)), np.full(size, 1 / size, np.float32)
+    if not isinstance(pay := start.kitchen.menu.pay, jax.core.Tracer) and (spoilt := np.isnan(pay[:, 0])).any():
+        raise ValueError(f"The schedule's parameters for kitchen {spoilt.argmax()} are out of range or do not fit.")
     return MixedOvercooked(start, random_start, game.horizon, game.observation, game.num_pots, chances)
 
 

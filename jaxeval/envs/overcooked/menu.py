@@ -11,7 +11,7 @@ _ONIONS, _TOMATOES = np.array(RECIPES, np.int32).T
 # [item, recipe]
 _IS = (NUM_ONIONS[:, None] == _ONIONS) & (NUM_TOMATOES[:, None] == _TOMATOES)
 _CAN_BECOME = (NUM_ONIONS[:, None] <= _ONIONS) & (NUM_TOMATOES[:, None] <= _TOMATOES)
-_RECIPE_OF = _IS.argmax(1)
+_RECIPE_OF = _IS.argmax(1).astype(np.int32)
 _IS_SOUP = np.arange(len(_IS)) >= SOUP
 
 

@@ -24,7 +24,7 @@ class Trajectory:
 
     Attributes:
         env: the game in its kitchen, starting from the first state.
-        states: `[step]` the state before each step. The kitchen has that axis too, as a view that takes no memory.
+        states: `[step]` the state before each step. Every leaf has that axis, those of the kitchen too.
         actions: `[step, player]` the actions.
         rewards: `[step]` the team's reward.
         metadata: the `layout_name` if it is known, the `source` that errors name, and a trial's identifiers.

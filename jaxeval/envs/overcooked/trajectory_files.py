@@ -89,8 +89,11 @@ def _parse_game(
         grid = parse_grid(entry(params, "terrain"), entry(params, "start_player_positions"))
         name = str(entry(params, "layout_name"))
     # Only our own files record the dynamics, and they record every other rule too.
-    rules = {} if "old_dynamics" in params else named_rules(name, grid, layouts, overrides)
-    rules |= {key: params[key] for key in RULE_KEYS if key in params} | {"start_state": described[0]}
+    named = {} if "old_dynamics" in params else named_rules(name, grid, layouts, overrides)
+    rules = named | {key: params[key] for key in RULE_KEYS if key in params} | {"start_state": described[0]}
+    if "start_all_orders" in named:
+        # The states carry the orders. This list only says which recipes the layout's values and times belong to.
+        rules["start_all_orders"] = named["start_all_orders"]
     horizon = min(as_number("horizon", entry(recorded["env_params"], "horizon")), MAX_TIMESTEP)
     env = build_game(grid, overridden(rules, overrides, READER_OPTIONS), horizon)
     states, actions, rewards = [], [], []
