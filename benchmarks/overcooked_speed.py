@@ -57,7 +57,7 @@ def jaxmarl_loop(grid, scan_outside):
 
     with warnings.catch_warnings(action="ignore"):
         env = Port(layout_grid_to_dict("\n".join(grid).translate(str.maketrans("XSD12", "WXBAA"))), max_steps=HORIZON)
-    starts = jnp.array([[(row.find(digit), y) for y, row in enumerate(grid) if digit in row][0] for digit in "12"])
+    starts = jnp.array([(row.find(digit), y) for digit in "12" for y, row in enumerate(grid) if digit in row])
 
     def reset(key):
         # The port seats players in reading order and turns them at random. This is the original's start.

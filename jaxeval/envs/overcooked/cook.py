@@ -67,7 +67,8 @@ class Cook(Agent):
     sees_state = True
 
     def init(self, key: jax.Array) -> CookMemory:
-        return CookMemory(*[jnp.int32(NOWHERE)] * 3, idle_steps=jnp.int32(0))
+        nowhere = jnp.int32(NOWHERE)
+        return CookMemory(nowhere, nowhere, nowhere, idle_steps=jnp.int32(0))
 
     def act(self, key: jax.Array, memory: CookMemory, timestep: TimeStep) -> tuple[Decision, CookMemory]:
         state, seat = cookable_state(self, timestep), timestep.seat

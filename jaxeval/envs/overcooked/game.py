@@ -11,7 +11,7 @@ from flax import struct
 from jaxeval import Discrete, Env, Outcome
 from jaxeval.envs.overcooked import observations, pictures
 from jaxeval.envs.overcooked.grids import Grid, padded, parse_grid
-from jaxeval.envs.overcooked.inputs import PathLike, as_flag, as_list, as_number, as_whole, located, unknown
+from jaxeval.envs.overcooked.inputs import PathLike, as_chances, as_flag, as_list, as_number, as_whole, located, unknown
 from jaxeval.envs.overcooked.layouts import build_start, find_layout, overridden
 from jaxeval.envs.overcooked.state import OvercookedState, RandomStart
 from jaxeval.envs.overcooked.state_dicts import MAX_TIMESTEP
@@ -71,10 +71,6 @@ class Overcooked(Env):
         games = as_list("games", games)
         if not games or any(type(game) is not Overcooked for game in games):
             raise ValueError("mix takes a list of one or more games from Overcooked.from_layout or from_grid.")
-        given = [1] * len(games) if weights is None else as_list("weights", np.asarray(weights), len(games))
-        shares = np.array([as_number("A weight", weight, 0, 1e30) for weight in given])
-        if not shares.any():
-            raise ValueError("The weights are all zero. Give at least one kitchen a chance.")
         if len(settings := {_settings(game) for game in games}) > 1:
             raise ValueError(
                 f"Games that are mixed must agree in their settings, but they have {' and '.join(sorted(settings))}. "
@@ -85,7 +81,7 @@ class Overcooked(Env):
         pairs = zip(starts, (game.random_start for game in games), strict=True)
         start, random_start = jax.tree.map(lambda *leaves: np.stack(leaves), *pairs)
         fields = vars(games[0]) | {"start": start, "random_start": random_start}
-        return MixedOvercooked(**fields, chances=(shares / shares.sum()).astype(np.float32))
+        return MixedOvercooked(**fields, chances=as_chances(weights, len(games)))
 
     @property
     def num_players(self) -> int:
@@ -137,9 +133,9 @@ class MixedOvercooked(Overcooked):
         return Overcooked(*drawn).reset(start_key)
 
 
-def build_game(grid: Grid, keys: Mapping[str, Any], horizon: int) -> Overcooked:
+def build_game(grid: Grid, keys: Mapping[str, Any], horizon: float) -> Overcooked:
     """Makes a game from a checked grid, the keys of its layout and any of `OPTIONS`."""
-    horizon = as_whole("horizon", horizon, 1, MAX_TIMESTEP)
+    steps = as_whole("horizon", horizon, 1, MAX_TIMESTEP)
     if (observation := keys.get("observation", "lossless")) not in _OBSERVATIONS:
         raise ValueError(unknown("observation", observation, _OBSERVATIONS))
     draws_cells = as_flag("random_start_pos", keys.get("random_start_pos", False))
@@ -149,9 +145,9 @@ def build_game(grid: Grid, keys: Mapping[str, Any], horizon: int) -> Overcooked:
         random_start = RandomStart(np.bool_(draws_cells), np.float32(item_chance))
         keys = overridden(keys, {"start_state": None})
     start = build_start(padded(grid, keys["outer_shape"]) if "outer_shape" in keys else grid, keys)
-    if start.timestep >= horizon:
-        raise ValueError(f"start_state has the timestep {start.timestep}, so the game is over at horizon {horizon}.")
-    return Overcooked(start, random_start, horizon, observation, as_whole("num_pots", keys.get("num_pots", 2), 0, 32))
+    if start.timestep >= steps:
+        raise ValueError(f"start_state has the timestep {start.timestep}, so the game is over at horizon {steps}.")
+    return Overcooked(start, random_start, steps, observation, as_whole("num_pots", keys.get("num_pots", 2), 0, 32))
 
 
 def _settings(game: Overcooked) -> str:

@@ -34,8 +34,8 @@ def read_human_trials(
 ) -> list[Trajectory]:
     """Returns a trajectory for each trial, having checked that its scores add up.
 
-    A trial whose states all have timestep 0 is from 2019. It gets the old dynamics, the orders of its layout, the
-    row number as its timestep, and its rewards times 4, so that a soup pays 20 as it does in the game.
+    A trial with digits in its grid and timestep 0 in every state is from 2019. It gets the old dynamics, its layout's
+    orders, the row number as its timestep, and its rewards times 4, so that a soup pays 20 as it does in the game.
 
     Args:
         table: the path of a CSV file, or a data frame.
@@ -91,10 +91,10 @@ def _parse_trial(rows: list[Row], layouts: PathLike | None, overrides: Mapping[s
         with located(f"{place}, state"):
             described.append(parse_json(cells["state"]) if isinstance(cells["state"], str) else cells["state"])
             entry(described[-1], "players")
-    from_2019 = len(rows) > 1 and not any(state.get("timestep") for state in described)
-    if from_2019:
-        described = [{**state, "timestep": step} for step, state in enumerate(described)]
     place, first = rows[0]
+    marks_starts = "1" in str(first["layout"])
+    if from_2019 := marks_starts and not any(state.get("timestep") for state in described):
+        described = [{**state, "timestep": step} for step, state in enumerate(described)]
     with located(place):
         env = _game(first, described[0], len(rows), from_2019, layouts, overrides)
         metadata = {

@@ -88,6 +88,8 @@ def as_list(name: str, value: Any, length: int | None = None) -> list[Any]:
 def as_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     if type(value) not in (int, float) and (isinstance(value, bool) or not isinstance(value, numbers.Real)):
         raise ValueError(f"{name} must be a number, got {brief(value)}.")
+    if value != value:
+        raise ValueError(f"{name} must be a number, got NaN.")
     if not low <= value <= high or (isinstance(value, int) and value.bit_length() > 64):
         raise ValueError(f"{name} must lie from {low} to {high}, got {brief(value)}.")
     return float(value)
@@ -97,6 +99,15 @@ def as_whole(name: str, value: Any, low: int, high: int) -> int:
     if not as_number(name, value, low, high).is_integer():
         raise ValueError(f"{name} must be a whole number, got {value}.")
     return int(value)
+
+
+def as_chances(weights: Any, count: int) -> np.ndarray:
+    """Returns `[count]` chances in proportion to `weights`, or equal ones for None."""
+    given = [1] * count if weights is None else as_list("weights", np.ravel(weights), count)
+    shares = np.array([as_number("A weight", weight, 0, 1e30) for weight in given])
+    if not shares.any():
+        raise ValueError("The weights are all zero. Make at least one positive.")
+    return (shares / shares.sum()).astype(np.float32)
 
 
 def as_flag(name: str, value: Any) -> bool:

@@ -1,5 +1,7 @@
 """Overcooked-AI's two encodings of a state."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -63,12 +65,12 @@ def lossless(state: OvercookedState, seat: int, horizon: int) -> jax.Array:
 def features(state: OvercookedState, seat: int, num_pots: int) -> jax.Array:
     """Returns the float32 features for `seat`: its own block, the others' blocks, their offsets, and its cell."""
     order = np.array([seat, *(player for player in range(state.num_players) if player != seat)])
-    blocks = jax.vmap(lambda *player: _block(state, *player, num_pots))(state.cells, state.facing, state.held)
+    blocks = jax.vmap(functools.partial(_block, state, num_pots))(state.cells, state.facing, state.held)
     places = jnp.stack(state.kitchen.coordinates(state.cells), 1)[order]
     return jnp.concatenate([blocks[order].ravel(), (places[1:] - places[0]).ravel(), places[0]]).astype(jnp.float32)
 
 
-def _block(state: OvercookedState, cell: jax.Array, facing: jax.Array, held: jax.Array, num_pots: int) -> jax.Array:
+def _block(state: OvercookedState, num_pots: int, cell: jax.Array, facing: jax.Array, held: jax.Array) -> jax.Array:
     kitchen, items, terrain = state.kitchen, state.items, state.kitchen.terrain
     costs, rank = kitchen.costs(cell, facing), state.listing_order
     counters, held_kind = (terrain == COUNTER) & kitchen.counter_goals, jnp.minimum(held, SOUP)

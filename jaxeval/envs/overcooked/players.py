@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxeval import Agent, Decision, TimeStep
 from jaxeval.envs.overcooked.codes import ACTIONS, STAY
-from jaxeval.envs.overcooked.inputs import as_list, as_number, as_whole, unknown
+from jaxeval.envs.overcooked.inputs import as_chances, as_list, as_number, as_whole, unknown
 from jaxeval.envs.overcooked.state import OvercookedState
 
 
@@ -48,11 +48,7 @@ def mixture(agents: Sequence[Agent], weights: Sequence[float] | None = None) -> 
         raise ValueError("mixture takes a list of one or more agents.")
     if len({(agent.memory_span, agent.history_spec) for agent in agents}) > 1:
         raise ValueError("The agents of a mixture need the same memory_span and the same history_spec.")
-    given = [1] * len(agents) if weights is None else as_list("weights", np.asarray(weights), len(agents))
-    shares = np.array([as_number("A weight", weight, 0, 1e30) for weight in given], np.float32)
-    if not shares.any():
-        raise ValueError("The weights are all zero. Give at least one agent a chance.")
-    return Mixture(tuple(agents), shares)
+    return Mixture(tuple(agents), as_chances(weights, len(agents)))
 
 
 class FixedPlan(Agent):

@@ -9,8 +9,8 @@ import numpy as np
 
 from jaxeval.envs.overcooked.codes import ACTIONS, INTERACT, VECTORS
 from jaxeval.envs.overcooked.grids import Grid, parse_grid
-from jaxeval.envs.overcooked.inputs import PathLike, as_list, brief, located
-from jaxeval.envs.overcooked.layouts import built_in, find_layout
+from jaxeval.envs.overcooked.inputs import PathLike, as_list, brief, closest, located
+from jaxeval.envs.overcooked.layouts import LAYOUTS, built_in, find_layout
 from jaxeval.envs.overcooked.recipes import TIME_KEYS, VALUE_KEYS, state_orders
 
 READER_OPTIONS = ("observation", "num_pots")
@@ -45,10 +45,11 @@ def named_rules(name: str, grid: Grid, layouts: PathLike | None, overrides: Mapp
         return keys
     if "|" in name or not overrides.keys().isdisjoint(VALUE_KEYS + TIME_KEYS):
         return {}
+    guess = closest(name, LAYOUTS, similarity=0.85)
     raise ValueError(
         f"The recording leaves out what soups pay and how long they cook, and the layout {brief(name)} is not built "
         f"in{'' if layouts is None else f' nor in {layouts}'}. Pass layouts=, the folder with its .layout file, or "
-        "give the rules, such as delivery_reward=20, cook_time=20."
+        "give the rules, such as delivery_reward=20, cook_time=20." + (f" Or is {guess!r} meant?" if guess else "")
     )
 
 

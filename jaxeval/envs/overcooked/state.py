@@ -22,7 +22,7 @@ from jaxeval.envs.overcooked.kitchen import Kitchen
 
 _OLDEST = 1 << 20  # Older items tie, so that a rank times the number of cells fits in 32 bits.
 
-# A random soup has one to three onions, each as likely, and then any number of tomatoes that fits: sixths and ninths.
+# A random soup has one to three onions, each as likely, and then any number of tomatoes that fits. Repeats give the odds.
 _FILLINGS = np.array(
     [
         INGREDIENTS.index(("onion",) * onions + ("tomato",) * tomatoes)
@@ -108,6 +108,6 @@ class RandomStart(struct.PyTreeNode):
         )
 
 
-def draw_cells(key: jax.Array, among: jax.Array, count: int) -> jax.Array:
+def draw_cells(key: jax.Array, among: Any, count: int) -> jax.Array:
     """Returns `[count]` distinct indices in a uniformly random order, those that are `among` the flagged first."""
     return jax.lax.top_k(jnp.where(among, jax.random.uniform(key, among.shape), -1), count)[1]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxeval import Result, Step
@@ -53,7 +54,7 @@ class Trajectory:
             env = Overcooked(_take(states, 0), horizon=int(states.timestep[-1]) + 1)
             actions = np.stack([action[played] for action in steps.actions], 1)
             source = "case {}, run {}, episode {}".format(*index)
-            games.append(cls(env, states, actions, steps.rewards[played][:, 0], {"source": source}))
+            games.append(cls(env, states, actions, np.asarray(steps.rewards[played][:, 0]), {"source": source}))
         return games
 
     def __len__(self) -> int:
@@ -91,12 +92,12 @@ class Trajectory:
             return
         step = int(wrong.argmax())
         if wrong_reward[step]:
-            field, recorded, replayed = "the reward", plain(self.rewards[step]), plain(paid[step])
+            field, recorded, replayed = "the reward", str(plain(self.rewards[step])), str(plain(paid[step]))
         else:
             ours = _fields(_take(after, step).replace(kitchen=self.env.start.kitchen))
             theirs = _fields(_take(self.states, step + 1))
             name = next(name for name in theirs | ours if theirs.get(name) != ours.get(name))
-            field, recorded, replayed = f"{name} in the next state", theirs.get(name), ours.get(name)
+            field, recorded, replayed = f"{name} in the next state", str(theirs.get(name)), str(ours.get(name))
         dynamics = "old" if self.env.start.kitchen.old_dynamics else "new"
         raise ValueError(
             f"{self.metadata.get('source', 'The trajectory')} differs at step {step}: {field} is recorded as "
@@ -134,7 +135,7 @@ def _advance(env: Overcooked, state: OvercookedState, actions: jax.Array) -> tup
 
 
 def _observe(env: Overcooked, state: OvercookedState, actions: jax.Array) -> jax.Array:
-    return jax.numpy.stack([env.observe(state, seat) for seat in range(env.num_players)])
+    return jnp.stack([env.observe(state, seat) for seat in range(env.num_players)])
 
 
 def _take(tree: Any, index: Any) -> Any:

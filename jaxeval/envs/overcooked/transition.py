@@ -27,7 +27,7 @@ from jaxeval.envs.overcooked.codes import (
 from jaxeval.envs.overcooked.interactions import FILLS, PLATES, SERVES, STARTS, Circumstances, events, interact
 from jaxeval.envs.overcooked.state import OvercookedState
 
-_COUNT_BITS = 10  # Enough to count the cells of the largest grid, less its floor.
+_COUNT_BITS = 10  # Three counts share one sum. This holds the cells of the largest grid, less its floor.
 
 
 class _Turn(NamedTuple):
@@ -41,7 +41,7 @@ class _Turn(NamedTuple):
 
 
 def advance(state: OvercookedState, actions: jax.Array) -> tuple[OvercookedState, dict[str, jax.Array]]:
-    """Plays `[player]` actions. Returns the next state, and both rewards and the events as `[player]` arrays by name."""
+    """Plays `[player]` actions. Returns the next state, and the `[player]` rewards and events by name."""
     # The kitchen is put back afterwards, so that the evaluator sees the same arrays and does not carry a copy per game.
     after, metrics = _advance(state, actions.astype(jnp.int32))
     return after.replace(kitchen=state.kitchen), metrics
@@ -58,7 +58,8 @@ def _advance(state: OvercookedState, actions: jax.Array) -> tuple[OvercookedStat
 
 def _take_turns(state: OvercookedState, fronts: jax.Array, interacts: jax.Array) -> _Turn:
     """Returns the `[player]` turns. Of two players who face one cell, the second finds what the first has left."""
-    kitchen, turns = state.kitchen, []
+    kitchen = state.kitchen
+    turns: list[_Turn] = []
     terrain = jnp.where(interacts, look_up(kitchen.terrain, fronts), FLOOR)
     items, times_left = look_up(state.items, fronts), look_up(state.time_left, fronts)
     for seat in range(state.num_players):
@@ -110,7 +111,7 @@ def _metrics(state: OvercookedState, turns: _Turn) -> dict[str, jax.Array]:
     before, after = look_up(menu.best_pay, turns.item_before), look_up(menu.best_pay, turns.item)
     needs = _needs(state, turns) if state.num_players == 2 else (False,) * 4
     moved = jnp.where(turns.held == NOTHING, state.held, turns.held)
-    flags = events(turns.deed, moved, Circumstances(*needs, before > 0, after > 0, before == after))
+    flags = events(turns.deed, moved, Circumstances._make((*needs, before > 0, after > 0, before == after)))
     earns = (turns.deed == FILLS, flags["useful_dish_pickup"], turns.deed == PLATES)
     return flags | {
         "sparse_reward": look_up(menu.pay, jnp.where(turns.deed == SERVES, moved, NOTHING)),
@@ -123,7 +124,9 @@ def _needs(state: OvercookedState, turns: _Turn) -> tuple[jax.Array, ...]:
     is_open, is_second = state.open_pots, np.array([False, True])
     awaits_dish = (state.time_left != IDLE) | (is_open & (state.items != NOTHING))
     counted = (is_open, awaits_dish, state.items == DISH)
-    counts = sum(flags.astype(jnp.int32) << _COUNT_BITS * i for i, flags in enumerate(counted)).sum(dtype=jnp.int32)
+    counts = jnp.sum(
+        sum(flags.astype(jnp.int32) << _COUNT_BITS * i for i, flags in enumerate(counted)), dtype=jnp.int32
+    )
     num_open, num_awaiting, num_dishes = ((counts >> _COUNT_BITS * i) & (1 << _COUNT_BITS) - 1 for i in range(3))
     num_dishes += is_second * ((turns.item[0] == DISH).astype(jnp.int32) - (turns.item_before[0] == DISH))
     partner_holds = jnp.where(is_second, turns.held[0], state.held[1])
