@@ -22,7 +22,7 @@ from jaxeval.envs.overcooked.kitchen import Kitchen
 
 _OLDEST = 1 << 20  # Older items tie, so that a rank times the number of cells fits in 32 bits.
 
-# A random soup has one to three onions, each as likely, and then any number of tomatoes that fits. Repeats give the odds.
+# A random soup has one to three onions, each as likely, then any number of tomatoes that fits. Repeats set the odds.
 _FILLINGS = np.array(
     [
         INGREDIENTS.index(("onion",) * onions + ("tomato",) * tomatoes)

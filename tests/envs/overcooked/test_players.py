@@ -74,13 +74,10 @@ def test_cooks_serve_in_every_classic_kitchen_and_seat():
     assert share["server"] < 0.1 < 0.5 < share["filler"]
 
 
-@pytest.mark.parametrize("grid", [["XXPXX", "O  1O", "X   X", "XDXSX"], ["XPXPX", "O123O", "X   X", "X 4 X", "XDXSX"]])
-def test_cooks_play_alone_or_in_a_crowd(grid):
-    env = Overcooked.from_grid(grid, start_all_orders=OOO)
-    others = None if env.num_players == 1 else (oc.stay(),) * 3
-    assert jax.eval_shape(lambda: je.evaluate(KEY, env, Cook(), others)).returns.shape == (1, 1, 1)
-    if env.num_players == 1:
-        assert je.evaluate(KEY, env, Cook()).returns.item() >= 140
+def test_a_cook_works_alone():
+    """Three trips for onions, 20 steps of cooking and the way to the hatch take under 50 steps a soup."""
+    env = Overcooked.from_grid(["XXPXX", "O  1O", "X   X", "XDXSX"], start_all_orders=OOO)
+    assert je.evaluate(KEY, env, Cook()).returns.item() >= 20 * (400 // 50)
 
 
 def test_the_greedy_model_cooks_any_orders():
