@@ -161,7 +161,7 @@ def main():
     networks("cramped_room", rounds=7)
     greedy_pair("cramped_room", original=True)
     networks("corridor", rounds=3)
-    greedy_pair("corridor", original=False)  # The original's joint planner is too slow to build for this kitchen.
+    greedy_pair("corridor", original=False)
 
 
 if __name__ == "__main__":
