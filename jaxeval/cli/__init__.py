@@ -10,6 +10,7 @@ from pathlib import Path
 import jax
 import tyro
 
+from jaxeval.cli.replay import replay
 from jaxeval.cli.run import run, watch
 from jaxeval.cli.saved import compare, show
 from jaxeval.cli.train import train
@@ -21,6 +22,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "show": show,
     "compare": compare,
     "train": train,
+    "replay": replay,
 }
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, Literal
 
 import jax
@@ -9,7 +10,7 @@ import jax
 from jaxeval import Agent, Env, Pool, RandomAgent
 from jaxeval.baselines import PPO
 from jaxeval.cli.choices import choose
-from jaxeval.envs import kuhn, po_overcooked, predator_prey, rotated_point
+from jaxeval.envs import kuhn, overcooked, po_overcooked, predator_prey, rotated_point
 
 _AS_IN_PACE: dict[str, Any] = {
     "num_episodes": 5,
@@ -27,7 +28,7 @@ class Suite:
     Attributes:
         env: the game; None where the pools hold tasks.
         agents: by name, a function from the chosen pool to an agent, or to a specialist for each member.
-        ppo: the settings of `jaxeval train`.
+        ppo: the settings of `jaxeval train`; None without a training pool.
         width: the size of the layers that it trains.
         yardsticks: maps the pool and a seat to known `[member]` returns, by name.
         metrics: the metrics that the table shows.
@@ -41,7 +42,7 @@ class Suite:
     pools: Mapping[str, Callable[[], Pool]]
     episodes: int
     runs: int
-    ppo: PPO
+    ppo: PPO | None = None
     width: int = 128
     yardsticks: Callable[[Pool, int], Mapping[str, Any]] = lambda pool, seat: {}
     metrics: tuple[str, ...] = ()
@@ -54,6 +55,8 @@ class Suite:
 
 def make_suite(name: str, layout: str | None) -> Suite:
     make = choose("suite", name, _SUITES)
+    if layout is not None and make is _overcooked:
+        return _overcooked(layout)
     if layout is not None:
         raise ValueError(f"--layout is for the overcooked suite, not for {name}.")
     return make()
@@ -100,6 +103,25 @@ def _kuhn() -> Suite:
         ),
         width=64,
         yardsticks=yardsticks,
+    )
+
+
+def _overcooked(layout: str = "cramped_room") -> Suite:
+    env = overcooked.Overcooked.from_layout(layout)
+    if env.num_players == 1:
+        raise ValueError(f"{layout} is for one player, but the suite pairs the agent with partners. Choose another.")
+    return Suite(
+        env,
+        agents={
+            "cook": lambda pool: overcooked.Cook(),
+            "greedy": lambda pool: overcooked.GreedyHuman(),
+            "random": lambda pool: RandomAgent(),
+            "stay": lambda pool: overcooked.stay(),
+        },
+        pools={"test": overcooked.eval_pool, "greedy": lambda: Pool.of({"greedy": overcooked.GreedyHuman()})},
+        episodes=1,
+        runs=100,
+        variant=f" {Path(layout).stem}",
     )
 
 
@@ -168,6 +190,7 @@ def _rotated_point() -> Suite:
 
 _SUITES: dict[str, Callable[[], Suite]] = {
     "kuhn": _kuhn,
+    "overcooked": _overcooked,
     "po-overcooked": _po_overcooked,
     "predator-prey": _predator_prey,
     "rotated-point": _rotated_point,

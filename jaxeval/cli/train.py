@@ -21,7 +21,6 @@ def train(
     /,
     out: Path,
     agent: Literal["pace", "generalist", "recurrent"] = "pace",
-    layout: str | None = None,
     seed: int = 0,
     updates: int | None = None,
 ) -> None:
@@ -31,17 +30,16 @@ def train(
         suite: as for run.
         out: the .npz file for the agent. Until it is written, OUT.checkpoint holds the progress.
         agent: the kind of agent.
-        layout: as for run.
         seed: the source of all randomness.
         updates: the updates of PPO, in place of the suite's usual number.
     """
     check_path("--out", out, (".npz",))
-    chosen, (init_key, train_key, eval_key) = make_suite(suite, layout), jax.random.split(key_of(seed), 3)
-    pool = chosen.pools.get("train", next(iter(chosen.pools.values())))()
+    chosen, (init_key, train_key, eval_key) = make_suite(suite, None), jax.random.split(key_of(seed), 3)
+    if chosen.ppo is None:
+        raise ValueError(f"{suite} has no training pool. Call jaxeval.baselines.train with partners of your own.")
+    pool = chosen.pools["train"]()
     env, opponents = (pool, None) if chosen.env is None else (chosen.env, pool)
     ppo = chosen.ppo if updates is None else dataclasses.replace(chosen.ppo, num_updates=updates)
-    if pool.labels is None:
-        opponents = pool = pool.replace(labels=np.arange(len(pool)))
 
     def evaluation(current: Learner) -> Result:
         return evaluate(eval_key, env, current, opponents, num_episodes=chosen.episodes, num_runs=4 * ppo.num_runs)
@@ -50,7 +48,7 @@ def train(
     trained, log = baselines.train(
         train_key,
         env,
-        _untrained(agent, init_key, env, pool, chosen),
+        _untrained(agent, init_key, env, pool, chosen, ppo.num_episodes),
         opponents,
         ppo,
         evaluation=evaluation,
@@ -59,14 +57,14 @@ def train(
         progress=True,
     )
     words = ["jaxeval", "train", suite, "--agent", agent, "--seed", str(seed), "--updates", str(ppo.num_updates)]
-    command = shlex.join([*words, *(["--layout", Path(layout).name] if layout else []), "--out", out.name])
+    command = shlex.join([*words, "--out", out.name])
     origin = f"{command}: {log[-1]['steps']:,} steps in {log[-1]['seconds']:.0f} s on {jax.devices()[0].device_kind}"
     baselines.save_agent(out, trained.replace(origin=origin))
     checkpoint.unlink()
     print(f"{origin}. Mean return on the training pool: {log[-1]['eval_reward']:.4f}")
 
 
-def _untrained(kind: str, key: jax.Array, env: Any, pool: Pool, suite: Suite) -> Learner:
+def _untrained(kind: str, key: jax.Array, env: Any, pool: Pool, suite: Suite, num_episodes: int) -> Learner:
     widths = (suite.width,) * 2
     if kind == "generalist":
         return baselines.Generalist.create(key, env, widths=widths)
@@ -78,6 +76,6 @@ def _untrained(kind: str, key: jax.Array, env: Any, pool: Pool, suite: Suite) ->
         widths=widths,
         record_widths=widths,
         latent_widths=widths,
-        history_spec=HistorySpec(suite.ppo.num_episodes, record=suite.record),
+        history_spec=HistorySpec(num_episodes, record=suite.record),
         identity_sizes=tuple((np.reshape(pool.labels, (len(pool), -1)).max(0) + 1).tolist()),
     )

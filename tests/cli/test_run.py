@@ -5,7 +5,10 @@ import sys
 import pytest
 
 import jaxeval as je
+from jaxeval import baselines
 from jaxeval.cli import main
+from jaxeval.envs import overcooked
+from tests.support import KEY
 
 
 def mean_row(printed):
@@ -75,3 +78,29 @@ def test_watch_shows_an_episode_of_the_run(tmp_path, capsys):
     printed = capsys.readouterr().out
     assert "Step 0 of" in printed
     assert printed.endswith(f"opponent 3: return {je.load_result(tmp_path / 'a.npz').returns[3, 2, 4]:g}\n")
+
+
+def test_overcooked_is_a_benchmark_at_once(capsys):
+    main(["run", "overcooked", "--layout", "forced_coordination", "--runs", "3"])
+    printed = capsys.readouterr().out
+    assert "Overcooked forced_coordination" in printed
+    assert all(float(line.split()[1]) >= 20 for line in printed.splitlines()[3:13])
+
+
+def test_replay_lists_and_shows_a_file(tmp_path, capsys):
+    env, path = overcooked.Overcooked.from_layout("cramped_room", horizon=4), tmp_path / "games.json"
+    result = je.evaluate(KEY, env, je.RandomAgent(), je.RandomAgent(), num_runs=2, record=True)
+    overcooked.write_trajectories(path, overcooked.Trajectory.from_result(result))
+    main(["replay", str(path)])
+    assert "game 1: cramped_room, 4 steps, return 0" in capsys.readouterr().out
+    main(["replay", str(path), "--game", "1"])
+    assert "Step 3 of 3" in capsys.readouterr().out
+
+
+def test_a_trained_agent_runs_from_its_file(tmp_path, capsys):
+    main(["train", "rotated-point", "--agent", "generalist", "--updates", "1", "--out", str(tmp_path / "a.npz")])
+    assert [path.name for path in tmp_path.iterdir()] == ["a.npz"]
+    assert baselines.load_agent(tmp_path / "a.npz").origin.startswith("jaxeval train rotated-point --agent generalist")
+    with pytest.raises(SystemExit):
+        main(["run", "kuhn", "--agent", str(tmp_path / "a.npz")])
+    assert "shape (4,) and actions (2,), but this game has (13,) and 2" in capsys.readouterr().err
