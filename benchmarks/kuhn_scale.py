@@ -5,7 +5,7 @@ import resource
 
 import jax
 import numpy as np
-from timing import print_machine, race, require_close
+from timing import print_machine, race, record, require_close
 
 import jaxeval as je
 from jaxeval.envs import kuhn
@@ -27,7 +27,9 @@ def compile_seconds(num_opponents):
 def peak_and_result_bytes():
     result = je.evaluate(KEY, ENV, kuhn.nash(), random_pool(1000), num_episodes=100, num_runs=1000)
     require_close("100 million hands", result.summary()["reward"], -1 / 18, 4 * 2 / 10_000)
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024, sum(x.nbytes for x in jax.tree.leaves(result))
+    on_device = (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
+    peak = on_device or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    return peak, sum(leaf.nbytes for leaf in jax.tree.leaves(result))
 
 
 def in_new_process(function, *args):
@@ -38,9 +40,11 @@ def in_new_process(function, *args):
 def main():
     print_machine()
     for count in (10, 100_000):
-        print(f"compile for {count:7,} opponents: {in_new_process(compile_seconds, count):.1f} s")
+        print(f"compile for {count:7,} opponents: {(seconds := in_new_process(compile_seconds, count)):.1f} s")
+        record(f"compile for {count} opponents", seconds=seconds)
     peak, size = in_new_process(peak_and_result_bytes)
     print(f"100 million hands: the process peaks at {peak / 1e9:.2f} GB, {peak / size:.2f}x the result")
+    record("100 million hands", peak_bytes=peak, result_bytes=size)
 
     def with_history(capacity):
         options = {"num_episodes": 1000, "num_runs": 100, "history": je.HistorySpec(capacity, "drop_oldest")}
@@ -50,6 +54,7 @@ def main():
     for capacity, timing in timings.items():
         ratio = timing.warm / timings[10].warm
         print(f"history of {capacity:4} hands: {ratio:.2f}x the time, mean {timing.output.mean():.4f}")
+        record(f"history of {capacity} hands", seconds=timing.warm, time_ratio=ratio)
 
 
 if __name__ == "__main__":

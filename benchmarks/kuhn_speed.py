@@ -8,9 +8,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pgx
-import pyspiel
-from timing import print_machine, race, require_close
+from timing import installed, print_machine, race, report_rates, require_close
 
 import jaxeval as je
 from jaxeval.adapters import from_linen
@@ -49,6 +47,8 @@ def pgx_loop(unrolled):
 
     The general form scans over moves and asks `current_player` who acts. The unrolled form knows the order of play.
     """
+    import pgx
+
     env = pgx.make("kuhn_poker")
 
     def play_hand(params, xi, eta, key):
@@ -114,6 +114,8 @@ def specialised_loop(key, params, xi, eta):
 
 def openspiel_loop(params, xi, eta):
     """A Python loop with the network in NumPy, which is faster than a jitted call for one observation."""
+    import pyspiel
+
     game, rng = pyspiel.load_game("kuhn_poker"), np.random.default_rng(0)
     layers = [(np.asarray(layer["kernel"]), np.asarray(layer["bias"])) for layer in params["params"].values()]
     inputs = np.asarray(features(*np.indices((2, 3))))
@@ -150,27 +152,22 @@ def main():
         from_linen(MLP(), params),
         jax.device_put(je.Pool.stacked(kuhn.opponent(xi, eta))),
     )
-    general, unrolled = pgx_loop(unrolled=False), pgx_loop(unrolled=True)
-    few = slice(OPENSPIEL_OPPONENTS)
-    timings = race(
-        {
-            "jaxeval": lambda: je.evaluate(key, env, agent, pool, num_episodes=NUM_HANDS).returns,
-            "pgx, scan over moves": lambda: general(key, params, xi, eta),
-            "pgx, moves unrolled": lambda: unrolled(key, params, xi, eta),
-            "specialised by hand": lambda: specialised_loop(key, params, xi, eta)[0],
-        },
-        rounds=40,
-    )
-    timings |= race({"OpenSpiel in Python": lambda: openspiel_loop(params, xi[few], eta[few])}, rounds=3)
+    contenders = {"jaxeval": lambda: je.evaluate(key, env, agent, pool, num_episodes=NUM_HANDS).returns}
+    if installed("pgx"):
+        general, unrolled = pgx_loop(unrolled=False), pgx_loop(unrolled=True)
+        contenders["pgx, scan over moves"] = lambda: general(key, params, xi, eta)
+        contenders["pgx, moves unrolled"] = lambda: unrolled(key, params, xi, eta)
+    timings = race(contenders | {"specialised by hand": lambda: specialised_loop(key, params, xi, eta)[0]}, rounds=40)
+    if installed("pyspiel"):
+        few = slice(OPENSPIEL_OPPONENTS)
+        timings |= race({"OpenSpiel in Python": lambda: openspiel_loop(params, xi[few], eta[few])}, rounds=3)
 
     chances = jax.nn.softmax(MLP().apply(params, features(*np.indices((2, 3)))))[..., 1].ravel()
     exact = kuhn.expected_return(kuhn.Strategy(chances, chances), pool)
-    ours = timings["jaxeval"].output.size / timings["jaxeval"].warm
-    for name, timing in timings.items():
-        hands = timing.output.size
-        require_close(name, timing.output.mean(), exact[: hands // NUM_HANDS].mean(), 4 * 2 / hands**0.5)
-        rate = hands / timing.warm
-        print(f"{name:22} {rate:12,.0f} hands/s   jaxeval is {ours / rate:6.2f}x   compile {timing.compile:.1f} s")
+    hands = {name: timing.output.size for name, timing in timings.items()}
+    for name, count in hands.items():
+        require_close(name, timings[name].output.mean(), exact[: count // NUM_HANDS].mean(), 4 * 2 / count**0.5)
+    report_rates("Kuhn poker with an MLP", timings, hands, "hands")
 
 
 if __name__ == "__main__":

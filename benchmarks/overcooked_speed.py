@@ -16,7 +16,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from timing import print_machine, race, require_close
+from timing import installed, print_machine, race, report_rates, require_close
 
 import jaxeval as je
 from jaxeval.adapters import from_linen
@@ -117,14 +117,6 @@ def require_same_mean(name, got, ours):
     require_close(name, np.mean(got), np.mean(ours), 4 * error)
 
 
-def report(title, timings, games):
-    print(title)
-    rates = {name: games[name] * HORIZON / timing.warm for name, timing in timings.items()}
-    for name, rate in rates.items():
-        ratio, seconds = rates["jaxeval"] / rate, timings[name].compile
-        print(f"  {name:24} {rate:12,.0f} steps/s   jaxeval is {ratio:7.2f}x   compile {seconds:.1f} s")
-
-
 def networks(name, rounds):
     key = jax.random.key(0)
     env = Overcooked.from_grid(GRIDS[name], start_all_orders=[["onion"] * 3], old_dynamics=True)
@@ -132,19 +124,16 @@ def networks(name, rounds):
     params = MLP().init(key, obs)
     partners = jax.vmap(lambda key: MLP().init(key, obs))(jax.random.split(key, NUM_PARTNERS))
     agent, pool = from_linen(MLP(), params), je.Pool.stacked(from_linen(MLP(), partners))
-    inside, outside = jaxmarl_loop(GRIDS[name], scan_outside=False), jaxmarl_loop(GRIDS[name], scan_outside=True)
-    timings = race(
-        {
-            "jaxeval": lambda: je.evaluate(key, env, agent, pool, num_runs=NUM_RUNS),
-            "JaxMARL, vmap of scan": lambda: inside(key, params, partners),
-            "JaxMARL, scan of vmap": lambda: outside(key, params, partners),
-        },
-        rounds,
-    )
+    contenders = {"jaxeval": lambda: je.evaluate(key, env, agent, pool, num_runs=NUM_RUNS)}
+    if installed("jaxmarl"):
+        inside, outside = jaxmarl_loop(GRIDS[name], scan_outside=False), jaxmarl_loop(GRIDS[name], scan_outside=True)
+        contenders["JaxMARL, vmap of scan"] = lambda: inside(key, params, partners)
+        contenders["JaxMARL, scan of vmap"] = lambda: outside(key, params, partners)
+    timings = race(contenders, rounds)
     shaped = timings["jaxeval"].output.metrics["shaped_reward"].sum(-1)
     for peer in list(timings)[1:]:
         require_same_mean(peer, timings[peer].output[..., 1], shaped)
-    report(f"{name}: an MLP with {NUM_PARTNERS} MLP partners", timings, dict.fromkeys(timings, NUM_GAMES))
+    report_rates(f"{name}, an MLP with MLP partners", timings, dict.fromkeys(timings, NUM_GAMES * HORIZON), "steps")
 
 
 def greedy_pair(name, original):
@@ -153,14 +142,15 @@ def greedy_pair(name, original):
     timings = race(contenders | ({"Overcooked-AI": original_evaluator(name)} if original else {}), rounds=5)
     if original:
         require_same_mean("Overcooked-AI", timings["Overcooked-AI"].output, timings["jaxeval"].output)
-    report(f"{name}: a greedy pair", timings, {name: timing.output.size for name, timing in timings.items()})
+    steps = {contender: timing.output.size * HORIZON for contender, timing in timings.items()}
+    report_rates(f"{name}, a greedy pair", timings, steps, "steps")
 
 
 def main():
     print_machine()
     networks("cramped_room", rounds=7)
-    greedy_pair("cramped_room", original=True)
-    networks("corridor", rounds=3)
+    greedy_pair("cramped_room", original=installed("overcooked_ai_py"))
+    networks("corridor", rounds=2)
     greedy_pair("corridor", original=False)
 
 

@@ -7,7 +7,7 @@ early ends. Every mean is checked against the return of a random ego in PACE's c
 import jax
 import jax.numpy as jnp
 import numpy as np
-from timing import print_machine, race, require_close
+from timing import print_machine, race, report_rates, require_close
 
 import jaxeval as je
 from jaxeval.envs import po_overcooked as po
@@ -65,12 +65,11 @@ def main():
         return bare_loop(key, ego, partners), np.full((NUM_GAMES, NUM_EPISODES), ENV.max_steps)
 
     timings = race({"jaxeval": evaluator, "bare scan": bare})
-    rates = {name: int(timing.output[1].sum()) / timing.warm for name, timing in timings.items()}
     for name, timing in timings.items():
-        returns, ratio = timing.output[0], rates["jaxeval"] / rates[name]
+        returns = timing.output[0]
         error = np.hypot(RANDOM_RETURN_ERROR, returns.std() / returns.size**0.5)
         require_close(name, returns.mean(), RANDOM_RETURN, 4 * error)
-        print(f"{name:10} {rates[name]:12,.0f} steps/s   jaxeval is {ratio:5.2f}x   compile {timing.compile:.1f} s")
+    report_rates("PO-Overcooked", timings, {name: int(one.output[1].sum()) for name, one in timings.items()}, "steps")
 
 
 if __name__ == "__main__":

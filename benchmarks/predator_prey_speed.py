@@ -8,11 +8,12 @@ JaxMARL is in its best form: one `scan` over `step_env`, which skips the automat
 actions drawn beforehand in one call and their observations and rewards unused. jaxeval also runs the scripted peers.
 """
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxmarl.environments.mpe import SimpleTagMPE
-from timing import print_machine, race, require_close
+from timing import installed, print_machine, race, report_rates, require_close
 
 import jaxeval as je
 from jaxeval.envs import predator_prey
@@ -34,6 +35,8 @@ class ReadingEgo(je.Agent):
 
 
 def jaxmarl_loop():
+    from jaxmarl.environments.mpe import SimpleTagMPE
+
     env = SimpleTagMPE(num_good_agents=2, num_adversaries=2, num_obs=2, max_steps=HORIZON)
     ego, *peers = env.agents
 
@@ -63,24 +66,22 @@ def main():
     print_machine()
     key, env, test_pool = jax.random.key(0), predator_prey.PredatorPrey(), predator_prey.eval_pool()
     pool = jax.device_put(je.Pool.of([test_pool[game % len(test_pool)] for game in range(NUM_GAMES)]))
-    simple_tag = jaxmarl_loop()
+    peer = {"JaxMARL simple_tag": functools.partial(jaxmarl_loop(), key)} if installed("jaxmarl") else {}
 
     def ours():
         result = je.evaluate(key, env, ReadingEgo(), pool, num_episodes=NUM_EPISODES)
         return result.returns, result.lengths
 
-    timings = race({"jaxeval": ours, "JaxMARL simple_tag": lambda: simple_tag(key)})
+    timings = race({"jaxeval": ours} | peer)
 
-    returns, lengths = timings["jaxeval"].output
+    returns, _ = timings["jaxeval"].output
     require_close("jaxeval", returns.mean(), PACE_RETURN, 4 * np.hypot(PACE_ERROR, returns.std() / returns.size**0.5))
-    tag_returns, tag_lengths = timings["JaxMARL simple_tag"].output
-    require_close("JaxMARL", tag_lengths.mean(), HORIZON, 0)
-    if not tag_returns.mean() > 0:
-        raise SystemExit("JaxMARL's predators caught nothing, so its games were not played.")
-    our_rate = int(lengths.sum()) / timings["jaxeval"].warm
-    for name, timing in timings.items():
-        rate = int(timing.output[1].sum()) / timing.warm
-        print(f"{name:19} {rate:12,.0f} steps/s   jaxeval is {our_rate / rate:5.2f}x   compile {timing.compile:.1f} s")
+    for name in peer:
+        tag_returns, tag_lengths = timings[name].output
+        require_close(name, tag_lengths.mean(), HORIZON, 0)
+        if not tag_returns.mean() > 0:
+            raise SystemExit("JaxMARL's predators caught nothing, so its games were not played.")
+    report_rates("Predator-Prey-W", timings, {name: int(one.output[1].sum()) for name, one in timings.items()}, "steps")
 
 
 if __name__ == "__main__":

@@ -2,8 +2,7 @@
 
 import jax
 import numpy as np
-from rliable import library, metrics
-from timing import print_machine, race, require_close
+from timing import installed, print_machine, race, record, report_rates, require_close
 
 import jaxeval as je
 from jaxeval.envs import kuhn
@@ -19,6 +18,8 @@ def bootstrap_speed():
         return interval.low, interval.high
 
     def theirs():
+        from rliable import library, metrics
+
         _, ends = library.get_interval_estimates(
             {"": scores}, lambda x: np.array([metrics.aggregate_iqm(x)]), reps=REPLICATES
         )
@@ -27,18 +28,13 @@ def bootstrap_speed():
     def any_statistic(sample):
         return je.stats.iqm(sample)
 
-    contenders = {
-        "rliable": theirs,
-        "jaxeval": lambda: ours(je.stats.iqm),
-        "jaxeval, wrapped IQM": lambda: ours(any_statistic),
-    }
-    timings = race(contenders, rounds=3)
-    expected = timings["rliable"].output
+    contenders = {"jaxeval": lambda: ours(je.stats.iqm), "jaxeval, wrapped IQM": lambda: ours(any_statistic)}
+    timings = race(contenders | ({"rliable": theirs} if installed("rliable") else {}), rounds=3)
+    expected = list(timings.values())[-1].output
     for name, timing in timings.items():
         for got, wanted in zip(timing.output, expected, strict=True):
             require_close(name, got, wanted, 0.05 * (expected[1] - expected[0]))
-        ratio = timings["rliable"].warm / timing.warm
-        print(f"{name:22} {timing.warm:7.3f} s   {ratio:6.1f}x   compile {timing.compile:.1f} s")
+    report_rates("Bootstrap of the IQM", timings, dict.fromkeys(timings, REPLICATES), "replicates")
 
 
 def runs_saved_by_pairing():
@@ -55,7 +51,9 @@ def runs_saved_by_pairing():
         "Nash": kuhn.nash(),
     }.items():
         other = run_means(agent)
-        print(f"Bayesian against {name:10}: {(bayes.var() + other.var()) / (bayes - other).var():.1f}x fewer runs")
+        saving = (bayes.var() + other.var()) / (bayes - other).var()
+        print(f"Bayesian against {name:10}: {saving:.1f}x fewer runs")
+        record(f"pairing with {name}", times_fewer_runs=saving)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ Both sides record a rollout and then read every column once, a minibatch at a ti
 
 import jax
 import jax.numpy as jnp
-from timing import print_machine, race, require_close
+from timing import print_machine, race, record, require_close
 
 import jaxeval as je
 from jaxeval.trajectory import View, ViewBuffer, fragments
@@ -46,8 +46,8 @@ def contenders(frames, num_games):
             memory, inputs = memory.observe(timestep)
             return je.Decision(inputs["input"].sum() > 0, inputs), memory
 
-    def play(key, record):
-        return je.evaluate(key, Noise(), Policy(), Policy(), num_episodes=EPISODES, num_runs=num_games, record=record)
+    def play(key, keep):
+        return je.evaluate(key, Noise(), Policy(), Policy(), num_episodes=EPISODES, num_runs=num_games, record=keep)
 
     def learn(read):
         def minibatch(rows):
@@ -98,6 +98,12 @@ def main():
         print(
             f"{frames} frames, {num_games:3} games: {timings['views'].warm * 1e3:5.0f} ms, {memory['views']:4.0f} MB; "
             f"{time_share:.2f} of the time and {memory_share:.2f} of the memory"
+        )
+        record(
+            f"{frames} frames, {num_games} games",
+            seconds=timings["views"].warm,
+            time_share=time_share,
+            memory_share=memory_share,
         )
 
 

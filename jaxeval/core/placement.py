@@ -51,8 +51,10 @@ def placed(job: Job, mesh: Any) -> Job:
     rows = min((count for count in range(1, mesh.size + 1) if mesh.size % count == 0), key=games_per_device)
     grid = Mesh(mesh.devices.reshape(rows, -1), _AXES)
     job = job.replace(mesh=grid, platform=mesh.devices.flat[0].platform)
+    if not (everywhere := NamedSharding(grid, PartitionSpec())).is_fully_addressable:
+        return job  # Each host has the same values, and jit hands them to its own devices.
     with own_mesh(job):
-        return jax.device_put(job, NamedSharding(grid, PartitionSpec()))
+        return jax.device_put(job, everywhere)
 
 
 def own_mesh(job: Job) -> Any:

@@ -10,7 +10,7 @@ from flax import struct
 from jaxeval import Agent, Decision, Record, TimeStep
 from jaxeval.envs.kuhn.game import JACK, KING, OWN_CARD, QUEEN, SHOWN_CARD, Stage
 
-_GRID = (np.arange(100) + 0.5) / 100
+_GRID = (np.arange(100, dtype=np.float32) + 0.5) / 100
 _TIE = 1e-5
 # Every hand multiplies the posterior of xi or of eta by one of these, or tells nothing.
 _LOG_LIKELIHOODS = np.log([_GRID, 1 - _GRID, 1 + _GRID, 2 - _GRID])
@@ -84,7 +84,7 @@ class BayesianAgent(Agent):
         return tuple(_evidence(records.obs[valid.sum() - 1], seat) for seat in range(2))
 
     def _belief(self, key: jax.Array, counts: jax.Array) -> jax.Array:
-        log_posterior = jnp.matmul(counts, _LOG_LIKELIHOODS.astype(np.float32), precision="highest")
+        log_posterior = jnp.matmul(counts, _LOG_LIKELIHOODS, precision="highest")
         posterior = jax.nn.softmax(log_posterior, axis=-1)
         if self.thompson:
             draw = functools.partial(jax.random.choice, a=_GRID)
