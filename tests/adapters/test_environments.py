@@ -112,7 +112,7 @@ def test_gymnax(name):
         for row in steps:
             final, *_ = raw_step(KEY, state, row.actions[0], env.params)
             _, state, reward, *flags, _ = step(KEY, state, row.actions[0], env.params)
-            total += reward
+            total += float(reward)
             assert any(flags) == (row is steps[-1])
         np.testing.assert_allclose(last.obs[0], final, atol=1e-3)
         assert result.returns == pytest.approx(total, abs=1e-2)
