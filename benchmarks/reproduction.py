@@ -29,7 +29,8 @@ def returns_table(paths):
         result = play(agent)
         means, late = result.scores().mean(1), result.returns[..., -10:].mean()
         error = means.std(ddof=1) / NUM_RUNS**0.5
-        print(f"{name:16} {means.mean():.4f} ± {error:.4f}, last ten hands {late:.3f}   {getattr(agent, 'origin', '')}")
+        origin = "" if name == "Bayesian" else baselines.origin_of(name)
+        print(f"{name:16} {means.mean():.4f} ± {error:.4f}, last ten hands {late:.3f}   {origin}")
         record(name, mean=means.mean(), standard_error=error)
 
 

@@ -1,11 +1,13 @@
 """Two agents side by side."""
 
 import dataclasses
+from typing import Any
 
 import jax
 import numpy as np
 
 from jaxeval import stats
+from jaxeval.core.switching import GIVEN_INDICES
 from jaxeval.report.overview import Overview, invalid_notes
 from jaxeval.report.table import Table
 from jaxeval.result import Result
@@ -62,8 +64,9 @@ def compare(
         names = classes if classes[0] != classes[1] else ("first", "second")
     differences = scores[0] - scores[1]
     table = Overview(first, units, population, confidence).table([*zip(names, scores, strict=True)], {}, differences)
-    one_key = np.array_equal(first.key_data, second.key_data) and first.protocol.first_run == second.protocol.first_run
-    luck = "Paired: both met the same luck." if one_key else "The keys differ, so no luck cancels out. Use one key."
+    luck = "Paired: both met the same luck."
+    if not all(map(np.array_equal, _sources_of_luck(first), _sources_of_luck(second))):
+        luck = "No luck cancels out, since the keys, the runs or the places of the cases in their evaluations differ."
     notes = (*table.notes, *(f"{names[1]}: {note}" for note in invalid_notes(second)), luck)
     title = f"{names[0]} less {names[1]} on {first.protocol.env}: {metric or 'return'}"
     return Comparison(
@@ -74,9 +77,18 @@ def compare(
     )
 
 
+def _sources_of_luck(result: Result) -> tuple[Any, ...]:
+    return (
+        result.key_data,
+        result.protocol.first_run,
+        () if result.protocol.share_randomness else result.cases.key_indices,
+    )
+
+
 def _require_alike(first: Result, second: Result) -> None:
     settings = {
         "games": lambda result: result.protocol.env,
+        "pools": lambda result: result.protocol.pool,
         "shapes": lambda result: result.returns.shape,
         "leading axes": lambda result: result.axes,
         "seats": lambda result: result.cases.seats,
@@ -88,6 +100,8 @@ def _require_alike(first: Result, second: Result) -> None:
     found["(group, name) of a case"] = next(
         (pair for pair in zip(*members, strict=False) if pair[0] != pair[1]), (0, 0)
     )
+    if first.protocol.switching == GIVEN_INDICES and not np.array_equal(first.opponents, second.opponents):
+        found["the opponents that were met"] = "one array", "another"
     for what, (ours, theirs) in found.items():
         if ours != theirs:
             raise ValueError(

@@ -252,6 +252,8 @@ class Result(struct.PyTreeNode):
             )
         if population and self.switches is not None:
             raise ValueError("Under switching, cases share their opponents and are no sample of them. Drop population.")
+        if population and len(np.unique(self.cases.pool_indices)) < self.cases.num_members:
+            raise ValueError("Each opponent is in several cases. Use population on one agent's part, from by_group().")
         return Units(self.axes, self.protocol.share_randomness)
 
     def _values(self, metric: str | jax.Array | None) -> jax.Array:
@@ -271,10 +273,9 @@ class Result(struct.PyTreeNode):
         index = (*[slice(None)] * (self.returns.ndim - 3), rows)
         part = jax.tree.map(lambda leaf: leaf[index], self.replace(key_data=None))
         names, groups = (texts and tuple(texts[member] for member in members) for texts in (cases.names, cases.groups))
-        indices = tuple(cases.pool_indices[members].tolist())
-        return part.replace(
-            key_data=self.key_data, cases=Cases(len(members), seats, cases.noun, names, groups, indices)
-        )
+        indices, keyed_as = tuple(cases.pool_indices[members].tolist()), tuple(cases.key_indices[rows].tolist())
+        described = Cases(len(members), seats, cases.noun, names, groups, indices, keyed_as)
+        return part.replace(key_data=self.key_data, cases=described)
 
 
 def _is_remote(leaf: Any) -> bool:

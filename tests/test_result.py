@@ -1,5 +1,7 @@
 """Units, parts and comparisons of results."""
 
+import dataclasses
+
 import jax
 import numpy as np
 import pytest
@@ -132,3 +134,16 @@ def test_cross_play_traces_by_kind_and_compiles_once():
     assert played.matrix().estimate[:, 0].tolist() == [3, 0, 3]
     assert played.result.by_group()["plays 1"].seat_returns[:, 0, 0, 1].tolist() == [21, 3, 27]
     assert "plays 1" in str(played)
+    assert played.result.opponents[:, 0, 0].tolist() == [0, 1, 2] * 3
+    with pytest.raises(ValueError, match="several cases"):
+        played.result.interval(population=True)
+
+
+def test_luck_is_shared_only_by_cases_in_the_same_place():
+    whole, part = (
+        result_of(RETURNS, names=list("abab"), group=list("xxyy")),
+        result_of(RETURNS[2:], names=list("ab"), group="y"),
+    )
+    assert "No luck cancels" in str(je.compare(whole.by_group()["y"], part))
+    with pytest.raises(ValueError, match="differ in pools"):
+        je.compare(part, part.replace(protocol=dataclasses.replace(part.protocol, pool="test6")))

@@ -1,6 +1,7 @@
 """Agents from plain functions and flax modules."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, TypedDict, Unpack
 
@@ -55,7 +56,10 @@ def from_linen(module: Any, params: Any, *, method: str | None = None, **options
 
 
 def from_nnx(module: Any, *, method: str | None = None, **options: Unpack[AgentOptions]) -> Agent:
-    """Makes an agent from a copy of a `flax.nnx` module, in evaluation mode."""
+    """Makes an agent from a copy of a `flax.nnx` module, in evaluation mode.
+
+    Its `Rngs` get fresh keys at each call. Anything else that a call changes is discarded: carry state in `memory`.
+    """
     from flax import nnx  # Slow to import, and few programs need it.
 
     module = nnx.clone(module)
@@ -94,6 +98,12 @@ class _CallNnx:
     def __call__(self, weights: Any, key: jax.Array, *args: Any) -> Any:
         from flax import nnx
 
+        def redrawn(index: int, leaf: Any) -> Any:
+            # What a call changes in the module is not kept, so its own random streams would repeat for ever.
+            is_key = jax.dtypes.issubdtype(jax.typeof(leaf).dtype, jax.dtypes.prng_key)
+            return jax.random.split(jax.random.fold_in(key, index), leaf.shape) if is_key else leaf
+
+        weights = list(itertools.starmap(redrawn, enumerate(weights)))
         module = nnx.merge(self.graph, jax.tree.unflatten(self.structure, weights))
         return getattr(module, self.method or "__call__")(*args)
 

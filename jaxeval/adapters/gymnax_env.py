@@ -24,6 +24,8 @@ def from_gymnax(game: Any, params: Any = None, **changes: Any) -> Env:
         **changes: fields of `params` to replace, such as `gravity=5.0`.
     """
     game = _make(game) if isinstance(game, str) else game
+    if not hasattr(type(game), "step_env"):
+        raise TypeError(f"from_gymnax steps the bare game, so it takes no wrapper. Got a {type(game).__name__}.")
     params = (game.default_params if params is None else params).replace(**changes)
     if isinstance(params.max_steps_in_episode, jax.core.Tracer):
         raise TypeError("max_steps_in_episode sets array shapes. Adapt outside jit, and pass the adapted game in.")

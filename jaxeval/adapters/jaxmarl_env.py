@@ -24,11 +24,13 @@ def from_jaxmarl(game: Any, **options: Any) -> Env:
         game = _make(game, options)
     elif options:
         raise TypeError(f"The options {list(options)} are for making a game by name. Pass them to jaxmarl.make.")
-    if hasattr(game, "_env") or not hasattr(game, "step_env"):
+    if not hasattr(type(game), "step_env"):
         raise TypeError(f"from_jaxmarl steps the bare game, so it takes no wrapper. Got a {type(game).__name__}.")
     if hasattr(game, "get_legal_moves") and hasattr(game, "deck_size"):
         # Each card is played or discarded once and may buy a hint, beside the first hints and the last round.
         return HanabiEnv(game, len(game.agents), 2 * game.deck_size + game.max_info_tokens + len(game.agents))
+    if hasattr(game, "num_inner_steps"):
+        return JaxmarlEnv(game, len(game.agents), game.num_inner_steps * getattr(game, "num_outer_steps", 1))
     # Most games check their limit before they count the step, and so last one step longer.
     extra = 0 if "overcooked" in type(game).__module__ else 1
     return JaxmarlEnv(
@@ -72,7 +74,7 @@ class JaxmarlEnv(Env):
         # Only the end of the whole game counts: an agent that is done may still share the team's rewards.
         done, timed_out = (
             jnp.asarray(dones["__all__"], bool),
-            state.time + 1 >= getattr(self.game, "max_steps", jnp.inf),
+            state.time + 1 >= getattr(self.game, "max_steps", self.max_steps),
         )
         reward = jnp.stack([jnp.reshape(one, ()) for one in self._by_seat(inner, rewards)])
         outcome = Outcome(reward, done & ~timed_out, done & timed_out, as_metrics(info, self.game.agents))

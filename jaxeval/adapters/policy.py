@@ -15,7 +15,7 @@ _FEW_ACTIONS = 8
 class Gaussian(NamedTuple):
     """A diagonal Gaussian over the actions of a `Box`. `log_std` broadcasts to the shape of `mean`.
 
-    With `squashed`, the action is the tanh of the draw, as in soft actor-critic.
+    With `squashed`, the action is the tanh of the draw, which is not rescaled to the bounds.
     """
 
     mean: Any

@@ -1,6 +1,6 @@
 """Reference agents, the PPO that trains them, and trained weights."""
 
-from jaxeval.baselines.files import load_agent, pretrained, save_agent
+from jaxeval.baselines.files import load_agent, origin_of, pretrained, save_agent
 from jaxeval.baselines.generalists import Generalist, RecurrentGeneralist
 from jaxeval.baselines.pace import PaceAgent
 from jaxeval.baselines.ppo import PPO
@@ -13,6 +13,7 @@ __all__ = [
     "RecurrentGeneralist",
     "Trained",
     "load_agent",
+    "origin_of",
     "pretrained",
     "save_agent",
     "train",

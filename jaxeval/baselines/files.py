@@ -17,18 +17,18 @@ _FORMAT = archive.Format("agent", 1, (*_AGENTS, HistorySpec))
 _WEIGHTS = Path(__file__).with_name("weights")
 
 
-def save_agent(path: str | os.PathLike[str], agent: Learner) -> None:
-    """Writes the architecture and the weights to one `.npz` file, atomically and without pickle."""
+def save_agent(path: str | os.PathLike[str], agent: Learner, *, origin: str = "") -> None:
+    """Writes the architecture, the weights and a note on their `origin` to one `.npz` file, atomically."""
     if type(agent) not in _AGENTS:
         names = ", ".join(cls.__name__ for cls in _AGENTS)
         raise TypeError(f"save_agent takes one of {names}, got {type(agent).__name__}. Save other weights with orbax.")
-    _check(agent)
-    archive.write(path, _FORMAT, agent)
+    _check(content := {"agent": agent, "origin": origin})
+    archive.write(path, _FORMAT, content)
 
 
 def load_agent(path: str | os.PathLike[str]) -> Learner:
     """Reads what `save_agent` wrote."""
-    return archive.read(path, _FORMAT, _check)
+    return archive.read(path, _FORMAT, _check)["agent"]
 
 
 def pretrained_names() -> list[str]:
@@ -36,13 +36,21 @@ def pretrained_names() -> list[str]:
 
 
 def pretrained(name: str) -> Learner:
-    """Returns an agent that comes with the package, such as "kuhn-pace". Its `origin` says how it was made."""
+    """Returns an agent that comes with the package, such as "kuhn-pace"."""
     if name not in pretrained_names():
         raise ValueError(f"There is no pretrained agent {name!r}. Choose from {', '.join(pretrained_names())}.")
     return load_agent(_WEIGHTS / f"{name}.npz")
 
 
-def _check(agent: Any) -> None:
+def origin_of(name_or_path: str | os.PathLike[str]) -> str:
+    """Returns the note of a pretrained agent or a file. From `jaxeval train`, it has the command, seed and time."""
+    path = _WEIGHTS / f"{name_or_path}.npz" if name_or_path in pretrained_names() else name_or_path
+    return archive.read(path, _FORMAT, _check)["origin"]
+
+
+def _check(content: Any) -> None:
+    agent = content["agent"]
+
     def shapes(params: Any) -> dict[str, tuple[int, ...]]:
         return {jax.tree_util.keystr(path): leaf.shape for path, leaf in jax.tree.leaves_with_path(params)}
 

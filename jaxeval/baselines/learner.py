@@ -33,7 +33,6 @@ class Learner(Agent):
         widths: the hidden layers of the actor, and of the critic.
         activation: "relu" or "tanh".
         greedy: plays the best action in place of a sample.
-        origin: how the weights were made, as text.
     """
 
     params: Any
@@ -43,7 +42,6 @@ class Learner(Agent):
     widths: tuple[int, ...] = struct.field(pytree_node=False, default=(128, 128))
     activation: str = struct.field(pytree_node=False, default="relu")
     greedy: bool = struct.field(pytree_node=False, default=False)
-    origin: str = struct.field(pytree_node=False, default="")
 
     @classmethod
     def create(cls, key: jax.Array, env: Env | Pool, *, seat: int = 0, **fields: Any) -> Self:

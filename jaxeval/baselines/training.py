@@ -67,8 +67,9 @@ def train(
         raise TypeError("train takes a PaceAgent, a Generalist or a RecurrentGeneralist, which must not be greedy.")
     if not isinstance(evaluate_every, int) or evaluate_every < 1:
         raise ValueError(f"evaluate_every must be a positive integer, got {evaluate_every!r}.")
-    sizes = _identity_sizes(agent, ppo, jax.eval_shape(lambda: collect(key, env, agent, opponents, seat, ppo)))
-    identity, optimizer = fingerprint(key, env, agent, opponents, seat, ppo), fresh_optimizer(agent)
+    settings = key, env, agent, opponents, seat, ppo
+    sizes, optimizer = _identity_sizes(agent, ppo, jax.eval_shape(lambda: collect(*settings))), fresh_optimizer(agent)
+    identity = "" if checkpoint is None else fingerprint(lambda: collect(*settings), *settings)
     log: list[dict[str, float]] = []
     if checkpoint is not None and Path(checkpoint).expanduser().exists():
         agent, optimizer, log = _resume(checkpoint, identity, agent, optimizer)
@@ -139,6 +140,8 @@ def _decisions(result: Result, update: int) -> np.ndarray:
 def _resume(path: Any, identity: str, agent: Learner, optimizer: Any) -> tuple[Learner, Any, list[dict[str, float]]]:
     state = archive.read(path, _CHECKPOINT, lambda state: state["identity"])
     if state["identity"] != identity:
-        raise ValueError(f"{path} is from training with other settings. Use those, or delete it to start afresh.")
+        raise ValueError(
+            f"{path} is from training with other settings or code. Use those, or delete it to start afresh."
+        )
     agent, optimizer = jax.tree.unflatten(jax.tree.structure((agent, optimizer)), state["leaves"])
     return agent, optimizer, state["log"]

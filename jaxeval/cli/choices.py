@@ -14,9 +14,13 @@ from jaxeval import RandomPeriod, Schedule
 _T = TypeVar("_T")
 
 
+def spelling_of(name: str) -> str:
+    return name.strip().lower().replace("_", "-")
+
+
 def choose(what: str, name: str, options: Mapping[str, _T], otherwise: str = "") -> _T:
     """Looks up `name` in any letter case, with hyphens or underscores."""
-    spelling = name.strip().lower().replace("_", "-")
+    spelling = spelling_of(name)
     if spelling in options:
         return options[spelling]
     guess = "".join(f" Did you mean {near!r}?" for near in difflib.get_close_matches(spelling, options, 1))

@@ -77,16 +77,15 @@ class Parts:
     def _num_saved(self, folder: Path, paths: list[Path]) -> int:
         """Returns how many parts are there already, having checked that they are of this evaluation."""
         setup, stamp, found = self.setup, folder / "settings", 0
-        ours = fingerprint(
-            repr(setup.flags), self.num_runs, self.size, setup.suite.env, setup.agent, setup.pool, jax.__version__
-        )
+        settings = repr(setup.flags), self.num_runs, self.size, setup.suite.env, setup.agent, setup.pool
+        ours = fingerprint(setup.play, *settings, jax.__version__)
         if self.leads and stamp.exists():
             found = sum(1 for _ in itertools.takewhile(Path.exists, paths)) if stamp.read_text() == ours else -1
         elif self.leads and folder.exists() and any(not file.name.startswith(".") for file in folder.iterdir()):
             found = -1
         if (found := int(multihost_utils.broadcast_one_to_all(np.int32(found)))) < 0:
             raise ValueError(
-                f"{folder} holds parts of an evaluation with other settings, weights, devices or versions. "
+                f"{folder} holds parts of an evaluation with other settings, weights, code, devices or versions. "
                 "Use those again, or delete the folder to start afresh."
             )
         if self.leads:

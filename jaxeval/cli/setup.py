@@ -7,7 +7,7 @@ import tyro
 
 from jaxeval import HistorySpec, Pool, Result, baselines, evaluate
 from jaxeval.baselines.files import pretrained_names
-from jaxeval.cli.choices import call_factory, choose, key_of, parse_switching
+from jaxeval.cli.choices import call_factory, choose, key_of, parse_switching, spelling_of
 from jaxeval.cli.suites import make_suite
 
 
@@ -86,9 +86,10 @@ class Setup:
             share_randomness=suite.share_randomness,
             **options,
         )
-        # Classes do not tell two agents or two kitchens apart, and a saved result should.
-        game = result.protocol.env + suite.variant
-        return result.replace(protocol=dataclasses.replace(result.protocol, agent=self.agent_name, env=game))
+        # Classes do not tell two agents, pools or kitchens apart, and a saved result should.
+        names: dict[str, Any] = {"env": result.protocol.env + suite.variant, "agent": self.agent_name}
+        names["pool"] = self.pool_name if ":" in self.pool_name else spelling_of(self.pool_name)
+        return result.replace(protocol=dataclasses.replace(result.protocol, **names))
 
     def _history(self) -> HistorySpec | None:
         """Returns the agent's own history with the given rules in place of its own, or None if none is given."""

@@ -59,7 +59,7 @@ def train(
     words = ["jaxeval", "train", suite, "--agent", agent, "--seed", str(seed), "--updates", str(ppo.num_updates)]
     command = shlex.join([*words, "--out", out.name])
     origin = f"{command}: {log[-1]['steps']:,} steps in {log[-1]['seconds']:.0f} s on {jax.devices()[0].device_kind}"
-    baselines.save_agent(out, trained.replace(origin=origin))
+    baselines.save_agent(out, trained, origin=origin)
     checkpoint.unlink()
     print(f"{origin}. Mean return on the training pool: {log[-1]['eval_reward']:.4f}")
 

@@ -110,7 +110,8 @@ def cross_up(env: Any, agents: Any, opponents: Any, seat: int | str) -> tuple[Pa
     seats = _seats(seat, _check_members(env, *pools))
     rows, columns = np.indices([len(pool) for pool in pools]).reshape(2, -1)
     names = [distinct_names(pool.names, pool.groups) for pool in pools]
-    cases = Cases(len(rows), seats, "opponent", names[1] * len(names[0]), tuple(names[0][row] for row in rows))
+    groups = tuple(names[0][row] for row in rows)
+    cases = Cases(len(rows), seats, "opponent", names[1] * len(names[0]), groups, tuple(columns.tolist()))
     paired = (
         Party(pool.kinds, pool.kind_of[at], pool.row_of[at]) for pool, at in zip(pools, (rows, columns), strict=True)
     )

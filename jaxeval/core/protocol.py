@@ -19,6 +19,7 @@ class Cases:
         names: the name of each member; None if they go by their indices.
         groups: the group of each member; None if there are no groups.
         indices: the place of each member in the pool that was evaluated; None if that is all of the pool.
+        keyed_as: for a part of a result, the index that the keys of each case came from.
     """
 
     num_members: int
@@ -27,6 +28,7 @@ class Cases:
     names: tuple[str, ...] | None
     groups: tuple[str, ...] | None
     indices: tuple[int, ...] | None = None
+    keyed_as: tuple[int, ...] | None = None
 
     def __len__(self) -> int:
         return self.num_members * len(self.seats)
@@ -44,6 +46,11 @@ class Cases:
         """A text for each case that tells it from all others."""
         names = distinct_names(self.member_names, self.member_groups)
         return names if len(self.seats) == 1 else tuple(f"{name}/seat {seat}" for seat in self.seats for name in names)
+
+    @property
+    def key_indices(self) -> np.ndarray:
+        """`[case]` the index that the keys of each case came from."""
+        return np.arange(len(self)) if self.keyed_as is None else np.array(self.keyed_as)
 
     @property
     def pool_indices(self) -> np.ndarray:
@@ -65,6 +72,7 @@ class Protocol:
         versions: the libraries that computed it, as text.
         device: the kind of device.
         first_run: the index that the keys of its first run came from.
+        pool: what the command line called the pool.
     """
 
     env: str
@@ -76,6 +84,7 @@ class Protocol:
     versions: str
     device: str
     first_run: int = 0
+    pool: str = ""
 
 
 def distinct_names(names: tuple[str, ...], groups: tuple[str, ...]) -> tuple[str, ...]:

@@ -43,6 +43,7 @@ class RandomPeriod:
             raise ValueError(f"RandomPeriod needs low <= high, got low={self.low} and high={self.high}.")
 
 
+GIVEN_INDICES = "given indices"
 Switching: TypeAlias = Schedule | RandomPeriod | jax.Array | np.ndarray
 
 
@@ -75,7 +76,7 @@ def checked_switching(switching: Any, shape: tuple[int, int, int], num_opponents
 
 
 def describe_switching(switching: Switching) -> str:
-    return repr(switching) if isinstance(switching, Schedule | RandomPeriod) else "given indices"
+    return repr(switching) if isinstance(switching, Schedule | RandomPeriod) else GIVEN_INDICES
 
 
 def opponents_met(

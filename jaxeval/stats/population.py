@@ -1,6 +1,7 @@
 """Scores against a population: beside each opponent's best response, and at the worst. All take `[run, task]`."""
 
 import math
+import warnings
 
 import jax
 import jax.numpy as jnp
@@ -37,6 +38,8 @@ def br_prox(scores: ArrayLike, best: ArrayLike) -> jax.Array:
     """
     scores = as_scores(scores)
     reference = _per_task("best", best, scores)
+    if not _traced(reference) and np.any(reference < 0):
+        warnings.warn("BR-Prox is 1 wherever the best return is negative. Use normalized_scores.", stacklevel=2)
     return unless_nan(iqm(jnp.where(reference <= 0, 1, jnp.minimum(scores / reference, 1))), scores)
 
 

@@ -50,6 +50,15 @@ def test_nnx_modules_stack_run_without_dropout_and_are_left_alone():
     assert result.returns.ravel().tolist() == [one.layers[0](OBSERVATIONS[:3]).argmax(-1).sum() for one in networks[2:]]
     assert not networks[0].layers[1].deterministic
 
+    class Sampler(nnx.Module):
+        def __init__(self):
+            self.rngs = nnx.Rngs(0)
+
+        def __call__(self, obs):
+            return jax.random.bernoulli(self.rngs())
+
+    assert_matches(je.evaluate(KEY, Features(), from_nnx(Sampler()), num_runs=500).returns == 3, 1 / 8)
+
 
 def test_a_recurrent_cell_that_spans_the_run_and_sees_each_ending():
     cell, state = nn.GRUCell(100), jnp.zeros(100)

@@ -142,3 +142,15 @@ def test_a_missing_extra_says_what_to_install(adapt, extra, monkeypatch):
     monkeypatch.setitem(sys.modules, extra, None)
     with pytest.raises(ImportError, match=rf'pip install "jaxeval\[{extra}\]"'):
         adapt("any game")
+
+
+def test_wrappers_are_refused_and_other_clocks_are_known():
+    coins, game = from_jaxmarl("coin_game"), from_gymnax("CartPole-v1").game
+    assert coins.max_steps == 100
+    assert from_jaxmarl("HeuristicEnemySMAX").num_players == 5
+    from gymnax.wrappers import FlattenObservationWrapper
+    from jaxmarl.wrappers.baselines import LogWrapper
+
+    for adapt, wrapped in ((from_gymnax, FlattenObservationWrapper(game)), (from_jaxmarl, LogWrapper(coins.game))):
+        with pytest.raises(TypeError, match="no wrapper"):
+            adapt(wrapped)

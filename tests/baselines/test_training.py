@@ -13,6 +13,7 @@ from jaxeval.baselines import (
     PaceAgent,
     RecurrentGeneralist,
     load_agent,
+    origin_of,
     pretrained,
     save_agent,
     train,
@@ -86,13 +87,9 @@ def test_resuming_after_a_kill_gives_the_same_weights(unbroken, tmp_path, monkey
     options = {"checkpoint": tmp_path / "state.npz", "evaluate_every": 3}
     with pytest.raises(KeyboardInterrupt):
         train(KEY, GAME, pace(), POOL, SETTINGS, evaluation=kill, **options)
-    warmed_up, _, log = training._resume(
-        options["checkpoint"],
-        training.fingerprint(KEY, GAME, pace(), POOL, 0, SETTINGS),
-        pace(),
-        training.fresh_optimizer(pace()),
-    )
-    assert len(log) == 2
+    with np.load(options["checkpoint"]) as saved:
+        leaves, structure = jax.tree.flatten(pace())
+        warmed_up = jax.tree.unflatten(structure, [saved[f"leaves/{index}"] for index in range(len(leaves))])
     chex.assert_trees_all_equal(warmed_up.params["actor"], pace().params["actor"])
     assert np.any(warmed_up.params["record"]["Dense_0"]["bias"])
 
@@ -102,6 +99,10 @@ def test_resuming_after_a_kill_gives_the_same_weights(unbroken, tmp_path, monkey
     assert resumed.log[-1]["eval_reward"] == 7
     with pytest.raises(ValueError, match="other settings"):
         train(KEY, GAME, pace(), POOL, dataclasses.replace(SETTINGS, clip=0.1), **options)
+
+
+def test_a_fingerprint_sees_settings_that_only_the_program_shows():
+    assert len({training.fingerprint(lambda x=x: jnp.sin(x), GAME) for x in (1.0, 1.0, 2.0)}) == 2
 
 
 @pytest.mark.parametrize(
@@ -143,7 +144,7 @@ def test_the_shipped_pace_agent_adapts():
     agent = pretrained("kuhn-pace")
     result = je.evaluate(KEY, kuhn.KuhnPoker(), agent, kuhn.eval_pool(), num_episodes=100, num_runs=500)
     assert result.interval().low > 0.0214  # No fixed strategy earns more.
-    assert "jaxeval train" in agent.origin
+    assert "jaxeval train" in origin_of("kuhn-pace")
 
 
 @pytest.mark.parametrize(

@@ -100,7 +100,7 @@ def test_replay_lists_and_shows_a_file(tmp_path, capsys):
 def test_a_trained_agent_runs_from_its_file(tmp_path, capsys):
     main(["train", "rotated-point", "--agent", "generalist", "--updates", "1", "--out", str(tmp_path / "a.npz")])
     assert [path.name for path in tmp_path.iterdir()] == ["a.npz"]
-    assert baselines.load_agent(tmp_path / "a.npz").origin.startswith("jaxeval train rotated-point --agent generalist")
+    assert baselines.origin_of(tmp_path / "a.npz").startswith("jaxeval train rotated-point --agent generalist")
     with pytest.raises(SystemExit):
         main(["run", "kuhn", "--agent", str(tmp_path / "a.npz")])
     assert "shape (4,) and actions (2,), but this game has (13,) and 2" in capsys.readouterr().err

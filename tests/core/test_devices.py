@@ -62,8 +62,8 @@ def test_a_stopped_evaluation_goes_on_from_its_parts(unbroken, tmp_path, monkeyp
     command, play, played = [*COMMAND, "--save-every", "2", "--out", str(tmp_path / "a.npz")], Setup.play, []
 
     def stop_once(setup, **options):
-        played.append(options["first_run"])
-        if played == [0, 2]:
+        played.extend([options["first_run"]] if options else [])
+        if options and played == [0, 2]:
             raise KeyboardInterrupt
         return play(setup, **options)
 

@@ -86,3 +86,8 @@ def test_reference_profiles(case):
     scores, levels = np.array(case["input"]["scores"]), np.array(case["input"]["taus"])
     assert_close(stats.performance_profile(scores, levels), case["expected"]["run_score"])
     assert_close(stats.performance_profile(scores, levels, of_task_means=True), case["expected"]["average_score"])
+
+
+def test_br_prox_warns_that_it_cannot_judge_costs():
+    with pytest.warns(UserWarning, match="normalized_scores"):
+        assert stats.br_prox(np.full((2, 2), -100.0), -5) == 1
