@@ -199,7 +199,8 @@ def _kind(member: PyTree, skip_axes: int = 0) -> Any:
 def _join(operation: str, leaves: Sequence[Any]) -> Any:
     # NumPy joins thousands of host values at once; values on a device stay there, so that nothing waits for it.
     library = jnp if any(isinstance(leaf, jax.Array) for leaf in leaves) else np
-    return getattr(library, operation)(leaves).astype(jnp.result_type(leaves[0]))
+    joined, dtype = getattr(library, operation)(leaves), jnp.result_type(leaves[0])
+    return joined if jnp.issubdtype(dtype, jax.dtypes.prng_key) else joined.astype(dtype)
 
 
 def _as_array(value: Any) -> Any:

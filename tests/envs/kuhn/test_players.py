@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pyspiel
 import pytest
@@ -14,6 +16,11 @@ GAME = pyspiel.load_game("kuhn_poker")
 def run_means(agent, pool=None, **options):
     options = {"num_episodes": 100, "num_runs": 1000} | options
     return je.evaluate(KEY, kuhn.KuhnPoker(), agent, pool or kuhn.eval_pool(), **options).returns.mean((0, 2))
+
+
+@functools.cache
+def bayesian_means(thompson):
+    return run_means(kuhn.BayesianAgent(thompson))
 
 
 def in_openspiel(strategy):
@@ -63,7 +70,7 @@ def test_six_parameter_opponents_use_all_six():
 
 @pytest.mark.parametrize(("thompson", "value", "error"), [(False, 0.0559, 0.0001), (True, 0.0320, 0.0002)])
 def test_bayesian_agents(thompson, value, error):
-    assert_matches(run_means(kuhn.BayesianAgent(thompson)), value, error)
+    assert_matches(bayesian_means(thompson), value, error)
 
 
 @pytest.mark.parametrize("seat", range(2))
@@ -109,4 +116,4 @@ def test_reference_values():
         value = kuhn.expected_return(kuhn.Strategy(*np.array([case["strategy"]] * 2)), kuhn.opponent(*case["opponent"]))
         assert value == pytest.approx(case["value"], abs=1e-6)
     for name, figures in data["derived"]["bayes"].items():
-        assert_matches(run_means(kuhn.BayesianAgent(name == "thompson")), figures["mean"], figures["standard_error"])
+        assert_matches(bayesian_means(name == "thompson"), figures["mean"], figures["standard_error"])
