@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from jaxeval import Box, Decision, Discrete, TimeStep
 
-_FEW_ACTIONS = 8
+_FEW_ACTIONS = 24
 
 
 class Gaussian(NamedTuple):

@@ -1,5 +1,6 @@
 """The agent of "Fast Peer Adaptation with Context-aware Exploration" (Ma et al., 2024)."""
 
+import functools
 from typing import Any, Self
 
 import jax
@@ -10,6 +11,7 @@ from jaxeval import Decision, Env, History, HistorySpec, Record, TimeStep
 from jaxeval.baselines.learner import Learner, Outputs, action_size, obs_size
 from jaxeval.baselines.networks import ACTIVATIONS, MLP, action_features, flattened
 
+_FEW_RECORDS = 4
 _READABLE = (("obs", "peer_actions"), ("obs", "actions"), ("peer_obs", "peer_actions"))
 
 
@@ -61,7 +63,11 @@ class PaceAgent(Learner):
     def summarize(self, records: Record, valid: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Returns the vector of an episode, and a 1 that counts it."""
         codes = jnp.where(valid[:, None], self._encoded(records, 1), self._nothing)
-        return self._pooled(codes.max(0) if self.pooling == "max" else codes.sum(0), valid.sum()), jnp.int32(1)
+        if len(codes) <= _FEW_RECORDS:  # On a CPU, reducing so short an axis takes longer than encoding it.
+            total = functools.reduce(self._combine, codes)
+        else:
+            total = codes.max(0) if self.pooling == "max" else codes.sum(0)
+        return self._pooled(total, valid.sum()), jnp.int32(1)
 
     def replay(self, inputs: dict[str, jax.Array], history: History | None) -> Outputs:
         """Takes a `history` with the whole run from slot 0 on. Prefix sums give every latent from one encoding."""
@@ -96,11 +102,11 @@ class PaceAgent(Learner):
 
     def _caught_up(self, memory: Any, history: History) -> Any:
         """Takes in the records since the last decision: none at first, and then usually one."""
-        records, _ = history.current()
 
         def take_next(memory: Any) -> Any:
             total, count = memory
-            return self._combine(total, self._encoded(jax.tree.map(lambda leaf: leaf[count], records), 0)), count + 1
+            record = jax.tree.map(lambda leaf: leaf[history.slot, count], history.records)
+            return self._combine(total, self._encoded(record, 0)), count + 1
 
         return jax.lax.while_loop(lambda memory: memory[1] < history.num_current, take_next, memory)
 

@@ -76,7 +76,7 @@ def test_a_function_with_every_argument():
     assert je.evaluate(KEY, Counter(), agent).returns.item() == 0 + 11 + 22
 
 
-@pytest.mark.parametrize("count", [4, 20])
+@pytest.mark.parametrize("count", [4, 30])
 def test_sampling_follows_the_softmax(count):
     class Choice(Counter):
         def action_space(self, seat):
