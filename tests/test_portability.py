@@ -10,7 +10,8 @@ import jaxeval as je
 from jaxeval import stats
 from jaxeval.adapters import from_linen
 from jaxeval.baselines import PPO, PaceAgent
-from jaxeval.baselines.ppo import collect, descend, fresh_optimizer, prepare
+from jaxeval.baselines.descent import descend, fresh_optimizer
+from jaxeval.baselines.runs import collect, prepare
 from jaxeval.envs import kuhn, overcooked, po_overcooked, point, predator_prey, rotated_point
 from tests.baselines.test_pace import SMALL, shaken
 from tests.support import KEY, assert_matches
@@ -72,7 +73,7 @@ def test_a_ppo_update_lowers(assert_portable):
     agent = shaken(lambda: PaceAgent.create(KEY, env, **SMALL))
 
     def update(key):
-        runs = prepare(collect(key, env, agent, kuhn.eval_pool(), 0, ppo), ppo, 0, 8, agent.identity_sizes)
+        runs, _ = prepare(agent, collect(key, env, agent, kuhn.eval_pool(), 0, ppo), ppo, 0, 8, agent.identity_sizes)
         return jax.tree.leaves(descend(key, agent, fresh_optimizer(agent), runs, ppo, 0))
 
     assert_portable(update)

@@ -1,5 +1,6 @@
 """Reference agents, the PPO that trains them, and trained weights."""
 
+from jaxeval.baselines.embedding import EmbeddingAgent
 from jaxeval.baselines.files import load_agent, origin_of, pretrained, save_agent
 from jaxeval.baselines.generalists import Generalist, RecurrentGeneralist
 from jaxeval.baselines.pace import PaceAgent
@@ -8,6 +9,7 @@ from jaxeval.baselines.training import Trained, train
 
 __all__ = [
     "PPO",
+    "EmbeddingAgent",
     "Generalist",
     "PaceAgent",
     "RecurrentGeneralist",

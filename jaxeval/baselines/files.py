@@ -7,12 +7,13 @@ from typing import Any
 import jax
 
 from jaxeval import HistorySpec
+from jaxeval.baselines.embedding import EmbeddingAgent
 from jaxeval.baselines.generalists import Generalist, RecurrentGeneralist
 from jaxeval.baselines.learner import Learner
 from jaxeval.baselines.pace import PaceAgent
 from jaxeval.report import archive
 
-_AGENTS = (PaceAgent, Generalist, RecurrentGeneralist)
+_AGENTS = (PaceAgent, Generalist, RecurrentGeneralist, EmbeddingAgent)
 _FORMAT = archive.Format("agent", 1, (*_AGENTS, HistorySpec))
 _WEIGHTS = Path(__file__).with_name("weights")
 

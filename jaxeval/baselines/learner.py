@@ -8,18 +8,19 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from jaxeval import Agent, Decision, Discrete, Env, History, Pool, TimeStep
+from jaxeval import Agent, Decision, Discrete, Env, History, Pool, Result, TimeStep
 from jaxeval.adapters import Gaussian
 from jaxeval.adapters.policy import decide
 from jaxeval.baselines.networks import ACTIVATIONS, MLP, flattened, log_prob_and_entropy
 
 
 class Outputs(NamedTuple):
-    """The logits or the `Gaussian`, the value, and the identification logits if the agent has them."""
+    """The logits or the `Gaussian`, and what the critic reads. Identification logits and a loss may come with them."""
 
     policy: Any
-    value: jax.Array
+    for_critic: jax.Array
     identity: jax.Array | None = None
+    auxiliary_loss: jax.Array | None = None
 
 
 class Learner(Agent):
@@ -74,6 +75,15 @@ class Learner(Agent):
         """Returns the outputs at every decision of one run, from the `[decision]` inputs that `act` recorded."""
         raise NotImplementedError
 
+    def value(self, outputs: Outputs) -> jax.Array:
+        return self._apply("critic", outputs.for_critic)[..., 0]
+
+    def review(
+        self, result: Result, inputs: Any, drawn: jax.Array, rewards: jax.Array, values: jax.Array, discount: float
+    ) -> tuple[Any, jax.Array, dict[str, jax.Array]]:
+        """Looks back on `[run, decision]` columns. Returns `replay`'s inputs, rewards to learn from, and figures."""
+        return inputs, rewards, {}
+
     def _fitted_to(self, env: Env, seat: int) -> Self:
         return self
 
@@ -81,10 +91,10 @@ class Learner(Agent):
         """Returns each flax module, with the sizes of its inputs."""
         raise NotImplementedError
 
-    def _head_blocks(self, feature_size: int) -> dict[str, tuple[nn.Module, int]]:
+    def _head_blocks(self, feature_size: int, critic_size: int | None = None) -> dict[str, tuple[nn.Module, int]]:
         return {
             "actor": (MLP(self.widths, self.action_size, self.activation, gain=0.01), feature_size),
-            "critic": (MLP(self.widths, 1, self.activation, gain=1), feature_size),
+            "critic": (MLP(self.widths, 1, self.activation, gain=1), critic_size or feature_size),
         }
 
     def _apply(self, block: str, *inputs: Any) -> Any:
@@ -94,7 +104,7 @@ class Learner(Agent):
         policy = self._apply("actor", features)
         if self.action_shape is not None:
             policy = Gaussian(policy, jnp.broadcast_to(self.params["log_std"], policy.shape))
-        return Outputs(policy, self._apply("critic", features)[..., 0])
+        return Outputs(policy, features)
 
     def _observation(self, timestep: TimeStep) -> jax.Array:
         """Returns the flat observation, having checked that the weights fit the game."""
@@ -118,7 +128,7 @@ class Learner(Agent):
         decision = decide(key, policy, timestep, self.greedy)
         drawn = decision.action if self.action_shape is None else decision.extras["unclipped_action"].ravel()
         log_prob, _ = log_prob_and_entropy(outputs.policy, drawn, timestep.legal_actions)
-        extras |= {"drawn": drawn, "log_prob": log_prob, "value": outputs.value}
+        extras |= {"drawn": drawn, "log_prob": log_prob, "value": self.value(outputs)}
         return decision.replace(extras=decision.extras | extras)
 
 

@@ -1,21 +1,24 @@
 """The training loop: updates, progress, evaluations on the way, and checkpoints."""
 
 import contextlib
+import functools
 import math
 import os
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import numpy as np
 from rich.console import Console
 from rich.progress import Progress
 
-from jaxeval import Result
+from jaxeval import Pool, Result
+from jaxeval.baselines.descent import descend, fresh_optimizer
 from jaxeval.baselines.learner import Learner
-from jaxeval.baselines.ppo import PPO, collect, descend, fresh_optimizer, prepare
+from jaxeval.baselines.ppo import PPO
+from jaxeval.baselines.runs import collect, prepare
 from jaxeval.report import archive
 from jaxeval.report.fingerprints import fingerprint
 
@@ -28,7 +31,7 @@ class Trained(NamedTuple):
     """A trained agent, and a dict of figures for each update.
 
     A dict has `update`, the `steps` and `seconds` so far, the mean `reward` of an episode, and the losses. After an
-    evaluation it also has `eval_reward`.
+    evaluation it also has `eval_reward`. An `EmbeddingAgent` adds garage's figures.
     """
 
     agent: Learner
@@ -42,7 +45,7 @@ def train(
     opponents: Any,
     ppo: PPO,
     *,
-    seat: int = 0,
+    seat: int | Literal["all"] = 0,
     evaluation: Callable[[Learner], Result] | None = None,
     evaluate_every: int = 50,
     checkpoint: str | os.PathLike[str] | None = None,
@@ -54,9 +57,9 @@ def train(
         key: the source of all randomness.
         env: the game, or a pool of tasks.
         agent: where to start from. If it identifies peers, the pool's labels are their classes.
-        opponents: the training pool, or None for a one-player game.
+        opponents: the training pool; "self" for copies of the current agent; or None for a one-player game.
         ppo: the settings.
-        seat: the agent's seat.
+        seat: the agent's seat, or "all" if the seats have the same observations and actions.
         evaluation: evaluates the current agent, after every `evaluate_every` updates and after the last.
         evaluate_every: see `evaluation`.
         checkpoint: a file to save to every few seconds. If it exists, training goes on from it, and ends with the
@@ -64,12 +67,16 @@ def train(
         progress: shows a bar and the evaluations on standard error.
     """
     if not isinstance(agent, Learner) or agent.greedy:
-        raise TypeError("train takes a PaceAgent, a Generalist or a RecurrentGeneralist, which must not be greedy.")
+        raise TypeError("train takes one of the agents of jaxeval.baselines, which must not be greedy.")
     if not isinstance(evaluate_every, int) or evaluate_every < 1:
         raise ValueError(f"evaluate_every must be a positive integer, got {evaluate_every!r}.")
-    settings = key, env, agent, opponents, seat, ppo
-    sizes, optimizer = _identity_sizes(agent, ppo, jax.eval_shape(lambda: collect(*settings))), fresh_optimizer(agent)
-    identity = "" if checkpoint is None else fingerprint(lambda: collect(*settings), *settings)
+
+    def play(key: jax.Array, current: Learner) -> Result:
+        return collect(key, env, current, _opponents_of(current, opponents, env), seat, ppo)
+
+    first_play, settings = functools.partial(play, key, agent), (key, env, agent, opponents, seat, ppo)
+    sizes, optimizer = _identity_sizes(agent, ppo, jax.eval_shape(first_play)), fresh_optimizer(agent)
+    identity = "" if checkpoint is None else fingerprint(first_play, *settings)
     log: list[dict[str, float]] = []
     if checkpoint is not None and Path(checkpoint).expanduser().exists():
         agent, optimizer, log = _resume(checkpoint, identity, agent, optimizer)
@@ -81,10 +88,10 @@ def train(
         task = bar.add_task("Training", total=ppo.num_updates, completed=len(log))
         for update in range(len(log), ppo.num_updates):
             play_key, shuffle_key = jax.random.split(jax.random.fold_in(key, update))
-            result = collect(play_key, env, agent, opponents, seat, ppo)
+            result = play(play_key, agent)
             counts = _decisions(result, update)
             grain = math.ceil(ppo.num_episodes * (result.trajectory.acted.shape[3] - 1) / _NUM_PADDINGS)
-            runs = prepare(result, ppo, update, grain * max(math.ceil(counts.max() / grain), 1), sizes)
+            runs, figures = prepare(agent, result, ppo, update, grain * max(math.ceil(counts.max() / grain), 1), sizes)
             agent, optimizer, terms = descend(shuffle_key, agent, optimizer, runs, ppo, update)
 
             steps, is_last = steps + int(counts.sum()), update + 1 == ppo.num_updates
@@ -94,6 +101,7 @@ def train(
                 raise ValueError(
                     f"Update {update + 1} gave {row}. Check the pool's labels, or lower the learning rate."
                 )
+            row |= {name: float(figure) for name, figure in jax.device_get(figures).items()}
             if evaluation is not None and (is_last or (update + 1) % evaluate_every == 0):
                 interval = evaluation(agent).interval()
                 row["eval_reward"] = float(interval.estimate)
@@ -111,10 +119,17 @@ def train(
     return Trained(agent, log)
 
 
+def _opponents_of(agent: Learner, opponents: Any, env: Any) -> Any:
+    if not isinstance(opponents, str):
+        return opponents
+    num_others = (env.kinds[0] if isinstance(env, Pool) else env).num_players - 1
+    if opponents != "self" or not num_others:
+        raise ValueError(f"opponents is a pool, 'self' for several players, or None for one. Got {opponents!r}.")
+    return agent if num_others == 1 else [(agent,) * num_others]
+
+
 def _identity_sizes(agent: Learner, ppo: PPO, shapes: Result) -> tuple[int, ...]:
     """Checks the settings against the shapes of a collection. Returns the classes to identify, if any."""
-    if len(shapes.cases.seats) > 1:
-        raise ValueError("train takes one seat, not 'all'.")
     if (count := len(shapes.cases) * ppo.num_runs) < ppo.minibatches:
         raise ValueError(f"An update has {count} runs, too few for {ppo.minibatches} minibatches. Raise num_runs.")
     if agent.history_spec is not None and agent.history_spec.num_episodes < ppo.num_episodes:

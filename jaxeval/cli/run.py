@@ -44,7 +44,7 @@ def run(
     parts = Parts(setup, suite.runs if runs is None else runs, batch_size, out, save_every)
     if (result := parts.play()) is None:
         return
-    yardsticks = {} if ":" in setup.pool_name else _yardsticks(suite, setup.pool, result)
+    yardsticks = _yardsticks(suite, setup.pool, result) if setup.has_built_in_pool else {}
     table = result.table(suite.metrics, yardsticks=yardsticks)
     table = dataclasses.replace(table, title=f"{table.title} (pool {setup.pool_name}, seed {flags.seed})")
     outputs.write(table, {setup.agent_name: result}, yardsticks=yardsticks)

@@ -1,6 +1,7 @@
 """The flags that say what to play, and the evaluation that they stand for."""
 
 import dataclasses
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal
 
 import tyro
@@ -16,9 +17,9 @@ class Flags:
     """What to play.
 
     Attributes:
-        suite: kuhn, overcooked, po-overcooked, predator-prey or rotated-point.
+        suite: kuhn, overcooked, po-overcooked, point, predator-prey or rotated-point.
         agent: a built-in or pretrained agent, a file from train, or module:factory for a function that returns one.
-        pool: a built-in pool of the suite, such as test or train, or module:factory.
+        pool: a built-in pool of the suite, such as test or train; one pretrained agent or file; or module:factory.
         layout: for overcooked, the name of a kitchen or a .layout file.
         episodes: the consecutive episodes of a run.
         seed: the source of all randomness.
@@ -52,24 +53,13 @@ class Setup:
         self.flags, self.suite = flags, make_suite(flags.suite, flags.layout)
         self.episodes = self.suite.episodes if flags.episodes is None else flags.episodes
         self.pool_name = name = flags.pool or next(iter(self.suite.pools))
-        members = (
-            call_factory(name) if ":" in name else choose("pool", name, self.suite.pools, ", or give module:factory")()
-        )
+        self.has_built_in_pool = spelling_of(name) in self.suite.pools
+        members = _named("pool", name, self.suite.pools)
         if not isinstance(members, Pool):
-            members = Pool.of(members if isinstance(members, list | dict) else [members])
+            members = Pool.of(members if isinstance(members, list | dict) else {name: members})
         self.pool: Pool = members
         self.agent_name = name = flags.agent or next(iter(self.suite.agents))
-        self.agent = self._agent(name)
-
-    def _agent(self, name: str) -> Any:
-        if name.lower().endswith(".npz"):
-            return baselines.load_agent(name)
-        if ":" in name:
-            return call_factory(name)
-        trained = {one: lambda pool, one=one: baselines.pretrained(one) for one in pretrained_names()}
-        return choose("agent", name, {**self.suite.agents, **trained}, ", or give a .npz file or module:factory")(
-            self.pool
-        )
+        self.agent = _named("agent", name, self.suite.agents, self.pool)
 
     def play(self, **options: Any) -> Result:
         flags, suite = self.flags, self.suite
@@ -88,7 +78,7 @@ class Setup:
         )
         # Classes do not tell two agents, pools or kitchens apart, and a saved result should.
         names: dict[str, Any] = {"env": result.protocol.env + suite.variant, "agent": self.agent_name}
-        names["pool"] = self.pool_name if ":" in self.pool_name else spelling_of(self.pool_name)
+        names["pool"] = spelling_of(self.pool_name) if self.has_built_in_pool else self.pool_name
         return result.replace(protocol=dataclasses.replace(result.protocol, **names))
 
     def _history(self) -> HistorySpec | None:
@@ -105,3 +95,12 @@ class Setup:
         return (
             dataclasses.replace(own or HistorySpec(self.episodes, record=self.suite.record), **given) if given else None
         )
+
+
+def _named(what: str, name: str, built_in: Mapping[str, Callable[..., Any]], *arguments: Any) -> Any:
+    if name.lower().endswith(".npz"):
+        return baselines.load_agent(name)
+    if ":" in name:
+        return call_factory(name)
+    trained = {one: lambda *_, one=one: baselines.pretrained(one) for one in pretrained_names()}
+    return choose(what, name, {**built_in, **trained}, ", or give a .npz file or module:factory")(*arguments)

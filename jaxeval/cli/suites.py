@@ -8,17 +8,10 @@ from typing import Any, Literal
 import jax
 
 from jaxeval import Agent, Env, Pool, RandomAgent
-from jaxeval.baselines import PPO
+from jaxeval.baselines import pretrained
+from jaxeval.cli import recipes
 from jaxeval.cli.choices import choose
-from jaxeval.envs import kuhn, overcooked, po_overcooked, predator_prey, rotated_point
-
-_AS_IN_PACE: dict[str, Any] = {
-    "num_episodes": 5,
-    "anneal": False,
-    "value_clip": 0.2,
-    "entropy_weight": 0.03,
-    "max_grad_norm": 15,
-}
+from jaxeval.envs import kuhn, overcooked, po_overcooked, point, predator_prey, rotated_point
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,8 +21,7 @@ class Suite:
     Attributes:
         env: the game; None where the pools hold tasks.
         agents: by name, a function from the chosen pool to an agent, or to a specialist for each member.
-        ppo: the settings of `jaxeval train`; None without a training pool.
-        width: the size of the layers that it trains.
+        recipe: the settings of `jaxeval train`.
         yardsticks: maps the pool and a seat to known `[member]` returns, by name.
         metrics: the metrics that the table shows.
         record: what a history records, unless the agent says otherwise.
@@ -42,8 +34,7 @@ class Suite:
     pools: Mapping[str, Callable[[], Pool]]
     episodes: int
     runs: int
-    ppo: PPO | None = None
-    width: int = 128
+    recipe: recipes.Recipe
     yardsticks: Callable[[Pool, int], Mapping[str, Any]] = lambda pool, seat: {}
     metrics: tuple[str, ...] = ()
     seat: int | Literal["all"] = 0
@@ -88,20 +79,7 @@ def _kuhn() -> Suite:
         },
         episodes=100,
         runs=1000,
-        ppo=PPO(
-            400,
-            num_episodes=100,
-            num_runs=8,
-            epochs=1,
-            learning_rate=3e-3,
-            discount=0.9,
-            gae_lambda=0.3,
-            entropy_weight=0.15,
-            bonus=0.1,
-            bonus_updates=260,
-            warm_up_updates=10,
-        ),
-        width=64,
+        recipe=recipes.KUHN,
         yardsticks=yardsticks,
     )
 
@@ -121,6 +99,7 @@ def _overcooked(layout: str = "cramped_room") -> Suite:
         pools={"test": overcooked.eval_pool, "greedy": lambda: Pool.of({"greedy": overcooked.GreedyHuman()})},
         episodes=1,
         runs=100,
+        recipe=recipes.OVERCOOKED,
         variant=f" {Path(layout).stem}",
     )
 
@@ -136,16 +115,7 @@ def _po_overcooked() -> Suite:
         pools={"test": po_overcooked.eval_pool, "train": po_overcooked.train_pool},
         episodes=5,
         runs=200,
-        ppo=PPO(
-            416,
-            num_runs=20,
-            minibatches=18,
-            bonus=0.2,
-            bonus_mode="max_full",
-            bonus_updates=347,
-            warm_up_updates=14,
-            **_AS_IN_PACE,
-        ),
+        recipe=recipes.PO_OVERCOOKED,
         metrics=("success", "visits"),
         drop_metric="success",
     )
@@ -163,8 +133,21 @@ def _predator_prey() -> Suite:
         pools={"test": predator_prey.eval_pool, "train": predator_prey.train_pool},
         episodes=5,
         runs=200,
-        ppo=PPO(234, num_runs=16, minibatches=16, bonus=0.1, bonus_updates=234, warm_up_updates=8, **_AS_IN_PACE),
+        recipe=recipes.PREDATOR_PREY,
         metrics=("catches", "visits"),
+        record=("obs", "actions"),
+    )
+
+
+def _point() -> Suite:
+    return Suite(
+        None,
+        agents={"point-embedding": lambda pool: pretrained("point-embedding"), "random": lambda pool: RandomAgent()},
+        pools={"train": point.train_pool},
+        episodes=1,
+        runs=1000,
+        recipe=recipes.POINT,
+        metrics=("success",),
         record=("obs", "actions"),
     )
 
@@ -181,8 +164,7 @@ def _rotated_point() -> Suite:
         episodes=1,
         runs=1000,
         metrics=("success",),
-        ppo=PPO(100, num_episodes=1, num_runs=64),
-        width=64,
+        recipe=recipes.ROTATED_POINT,
         share_randomness=True,
         record=("obs", "actions"),
     )
@@ -192,6 +174,7 @@ _SUITES: dict[str, Callable[[], Suite]] = {
     "kuhn": _kuhn,
     "overcooked": _overcooked,
     "po-overcooked": _po_overcooked,
+    "point": _point,
     "predator-prey": _predator_prey,
     "rotated-point": _rotated_point,
 }

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jaxeval.report.files import atomic_write
 from jaxeval.report.overview import num_units
 from jaxeval.stats.moments import count_true
 
@@ -67,8 +68,18 @@ def _add_scalars(writer: Any, scalars: dict[str, float], step: int) -> None:
     writer.flush()
 
 
+def write_lines(path: Path, rows: list[dict[str, float]]) -> None:
+    """Writes a whole JSON-lines file, atomically."""
+    with atomic_write(path) as file:
+        file.write("".join(f"{_as_json(row)}\n" for row in rows).encode())
+
+
+def _as_json(row: dict[str, float]) -> str:
+    return json.dumps({key: value if math.isfinite(value) else None for key, value in row.items()}, ensure_ascii=False)
+
+
 def _append_line(path: Path, row: dict[str, float]) -> None:
-    line = json.dumps({key: value if math.isfinite(value) else None for key, value in row.items()}, ensure_ascii=False)
+    line = _as_json(row)
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a+b") as file:
         if file.tell():

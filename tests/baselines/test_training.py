@@ -20,7 +20,7 @@ from jaxeval.baselines import (
     training,
 )
 from jaxeval.baselines.networks import log_prob_and_entropy
-from jaxeval.baselines.ppo import collect, prepare
+from jaxeval.baselines.runs import collect, prepare
 from jaxeval.envs import kuhn
 from tests.baselines.test_pace import SMALL, shaken
 from tests.fakes import Constant, Counter, Echo, result_of
@@ -123,10 +123,10 @@ def test_one_pass_over_a_run_gives_what_the_agent_computed_while_acting(make):
     env, settings = kuhn.KuhnPoker(), PPO(1, num_episodes=9, num_runs=2, discount=1, gae_lambda=1)
     agent = shaken(lambda: make(env))
     result = collect(KEY, env, agent, kuhn.eval_pool(), 0, settings)
-    runs = prepare(result, settings, 0, 18, ())
+    runs, _ = prepare(agent, result, settings, 0, 18, ())
     outputs = jax.jit(jax.vmap(agent.replay))(runs.inputs, runs.history)
     log_probs, _ = log_prob_and_entropy(outputs.policy, runs.drawn, runs.legal_actions)
-    for again, recorded in ((log_probs, runs.log_probs), (outputs.value, runs.values)):
+    for again, recorded in ((log_probs, runs.log_probs), (agent.value(outputs), runs.values)):
         np.testing.assert_allclose(again[runs.valid], recorded[runs.valid], atol=1e-4)
     np.testing.assert_allclose(runs.targets[:, 0], result.returns.sum(-1).ravel(), atol=1e-4)  # Value spans episodes.
 

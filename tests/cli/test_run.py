@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -98,9 +99,18 @@ def test_replay_lists_and_shows_a_file(tmp_path, capsys):
 
 
 def test_a_trained_agent_runs_from_its_file(tmp_path, capsys):
-    main(["train", "rotated-point", "--agent", "generalist", "--updates", "1", "--out", str(tmp_path / "a.npz")])
-    assert [path.name for path in tmp_path.iterdir()] == ["a.npz"]
+    files = ["--out", str(tmp_path / "a.npz"), "--log", str(tmp_path / "a.jsonl")]
+    main(["train", "rotated-point", "--agent", "generalist", "--updates", "2", *files])
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.jsonl", "a.npz"]
+    assert [json.loads(line)["update"] for line in (tmp_path / "a.jsonl").read_text().splitlines()] == [1, 2]
     assert baselines.origin_of(tmp_path / "a.npz").startswith("jaxeval train rotated-point --agent generalist")
     with pytest.raises(SystemExit):
         main(["run", "kuhn", "--agent", str(tmp_path / "a.npz")])
     assert "shape (4,) and actions (2,), but this game has (13,) and 2" in capsys.readouterr().err
+
+
+def test_a_trained_agent_is_a_pool_of_one_without_yardsticks(capsys):
+    main(["run", "kuhn", "--agent", "nash", "--pool", "kuhn-generalist", "--episodes", "1", "--runs", "2"])
+    printed = capsys.readouterr().out
+    assert "pool kuhn-generalist" in printed
+    assert "best response" not in printed
