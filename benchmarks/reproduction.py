@@ -1,78 +1,108 @@
-"""The reproduction table: trained agents on Kuhn poker's test pool, the reward-drop rule, and the agent's speed.
+"""The reproduction table: every trained agent on its test pool, and the reward-drop rule after a switch.
 
-Usage: python benchmarks/reproduction.py [further agent files, such as other training seeds]
+Usage: python benchmarks/reproduction.py [further files of Kuhn agents, such as other training seeds]
 """
 
 import dataclasses
+import re
 import sys
 
 import jax
-import jax.numpy as jnp
-from timing import print_machine, race, record, require_close
+import numpy as np
+from timing import print_machine, record
 
 import jaxeval as je
 from jaxeval import baselines
-from jaxeval.envs import kuhn
+from jaxeval.envs import kuhn, overcooked, po_overcooked, point, predator_prey
 
-KEY, ENV, POOL = jax.random.key(0), kuhn.KuhnPoker(), kuhn.eval_pool()
-NUM_RUNS = 2500  # For a standard error below 0.001.
-
-
-def play(agent, num_runs=NUM_RUNS, **options):
-    return je.evaluate(KEY, ENV, agent, POOL, num_episodes=100, num_runs=num_runs, **options)
+KEY = jax.random.key(0)
 
 
-def returns_table(paths):
-    agents = {name: baselines.pretrained(name) for name in ("kuhn-pace", "kuhn-recurrent", "kuhn-generalist")}
-    agents |= {path: baselines.load_agent(path) for path in paths} | {"Bayesian": kuhn.BayesianAgent()}
-    for name, agent in agents.items():
-        result = play(agent)
-        means, late = result.scores().mean(1), result.returns[..., -10:].mean()
-        error = means.std(ddof=1) / NUM_RUNS**0.5
-        origin = "" if name == "Bayesian" else baselines.origin_of(name)
-        print(f"{name:16} {means.mean():.4f} ± {error:.4f}, last ten hands {late:.3f}   {origin}")
-        record(name, mean=means.mean(), standard_error=error)
+@dataclasses.dataclass
+class Game:
+    env: je.Env
+    pool: je.Pool
+    num_episodes: int
+    num_runs: int
+    metric: str | None = None
+
+    def play(self, agent, **options):
+        options = {"num_episodes": self.num_episodes, "num_runs": self.num_runs} | options
+        return je.evaluate(KEY, self.env, agent, self.pool, **options)
+
+    def scores(self, result):
+        return np.asarray(result.returns if self.metric is None else result.metrics[self.metric], float)
 
 
-def reward_drop(agent):
+def cost_of(name):
+    command, steps, seconds = re.match(r"(.*): ([\d,]+) steps in (\d+) s", baselines.origin_of(name)).groups()
+    return f"{steps} steps in {seconds} s, {int(steps.replace(',', '')) / int(seconds):,.0f} steps/s: {command}"
+
+
+def show(name, means, remark=""):
+    interval = je.stats.mean_interval(means)
+    print(f"{name:26} {interval}  {remark}")
+    record(name, mean=interval.estimate, low=interval.low, high=interval.high)
+
+
+def rows(game, trained, yardsticks):
+    """Prints each agent's mean and its curve in fifths of a run, then the first agent's lead over the second."""
+    agents = {name: (baselines.load_agent if "." in name else baselines.pretrained)(name) for name in trained}
+    means = {}
+    for name, agent in (agents | yardsticks).items():
+        scores = game.scores(game.play(agent))
+        means[name] = scores.mean((0, 2))
+        curve = " ".join(f"{part.mean():.3f}" for part in np.split(scores, 5, -1))
+        show(name, means[name], f"by fifths: {curve}  {cost_of(name) if name in agents else ''}")
+    show(f"lead of {trained[0]}", means[trained[0]] - means[trained[1]], f"paired, over {trained[1]}")
+
+
+def reward_drop(game, name, segment, ratios):
+    """Switches the opponent after `segment` episodes, with a history that holds both segments."""
+    agent = baselines.pretrained(name)
+
     def after_the_switch(ratio):
-        history = dataclasses.replace(agent.history_spec, drop_ratio=ratio)
-        result = play(agent, 1000, switching=je.Schedule([50, 50]), history=history)
-        return result.returns[..., 50:].mean((0, 2)), result.reward_dropped.mean()
+        rule = {"drop_ratio": ratio, "drop_metric": ratio and game.metric, "num_episodes": 2 * segment}
+        history, switching = dataclasses.replace(agent.history_spec, **rule), je.Schedule([segment, segment])
+        result = game.play(agent, num_episodes=2 * segment, history=history, switching=switching)
+        return game.scores(result)[..., segment:].mean((0, 2)), result.reward_dropped.mean()
 
     without, _ = after_the_switch(None)
-    print(f"hands 51 to 100, after a switch: {je.stats.mean_interval(without)}")
-    for ratio in (0.1, 0.5):
+    show(f"{name}, switched", without, f"over the {segment} episodes after a switch")
+    for ratio in ratios:
         means, firing = after_the_switch(ratio)
-        change = je.stats.paired_difference(means, without)
-        print(f"  the rule with ratio {ratio} fires after {firing:.0%} of hands, and changes that by {change}")
-        record(f"reward drop {ratio}", change=change.estimate, low=change.low, high=change.high)
+        show(f"{name}, drop {ratio}", means - without, f"paired change; the rule fires after {firing:.0%} of episodes")
 
 
-def products_per_hand(agent):
-    """Counts the operations of the matrix products that the loop executes; the critic and the guess are dropped."""
-    size = {name: sum(x.size for x in jax.tree.leaves(block) if x.ndim == 2) for name, block in agent.params.items()}
-    # In a chunk, every hand runs both decisions, encodes one record between them, and all four slots at its end.
-    return 2 * (2 * (size["latent"] + size["actor"]) + (1 + ENV.max_steps + 1) * size["record"])
+def self_play():
+    env, names = overcooked.Overcooked.from_layout("cramped_room"), ("overcooked-self-play", "overcooked-self-play-2")
+    agents = {name: baselines.pretrained(name) for name in names}
+    for name, agent in agents.items():
+        show(name, je.evaluate(KEY, env, agent, agent, num_runs=200).returns.ravel(), cost_of(name))
+    for partners in (agents, overcooked.eval_pool()):
+        print(je.cross_play(KEY, env, agents, partners, num_runs=100, seat="all").table())
 
 
-def speed(agent):
-    def with_capacity(capacity):
-        return lambda: play(agent, 100, history=dataclasses.replace(agent.history_spec, num_episodes=capacity)).returns
-
-    side = 1024 if jax.default_backend() == "cpu" else 8192
-    square, multiply = jnp.ones((side, side)), jax.jit(lambda x: x @ x)
-    timings = race({100: with_capacity(100), 10: with_capacity(10), "products": lambda: multiply(square)})
-    require_close("the product", timings["products"].output[0, 0], side, 0)
-    require_close("PACE", timings[100].output.mean(), 0.05, 0.025)
-    hands, peak = timings[100].output.size / timings[100].warm, 2 * side**3 / timings["products"].warm
-    share, cost = hands * products_per_hand(agent) / peak, timings[100].warm / timings[10].warm
-    print(f"{hands:,.0f} hands/s: {share:.0%} of {peak / 1e9:.0f} GFLOP/s; capacity 100 costs {cost:.2f}x capacity 10")
-    record("speed", hands_per_second=hands, share_of_product_rate=share, cost_of_capacity=cost)
+def task_embedding():
+    result = je.evaluate(KEY, point.train_pool(), baselines.pretrained("point-embedding"), num_runs=1000)
+    successes = result.metrics["success"].mean((1, 2))
+    show("point-embedding", result.returns.mean((0, 2)), f"success {successes}  {cost_of('point-embedding')}")
 
 
 if __name__ == "__main__":
     print_machine()
-    returns_table(sys.argv[1:])
-    reward_drop(baselines.pretrained("kuhn-pace"))
-    speed(baselines.pretrained("kuhn-pace"))
+    poker = Game(kuhn.KuhnPoker(), kuhn.eval_pool(), 100, 2500)  # For a standard error below 0.001.
+    rows(poker, ["kuhn-pace", "kuhn-generalist", "kuhn-recurrent", *sys.argv[1:]], {"Bayesian": kuhn.BayesianAgent()})
+    reward_drop(dataclasses.replace(poker, num_runs=1000), "kuhn-pace", 50, (0.1, 0.5))
+
+    kitchen = Game(po_overcooked.POOvercooked(), po_overcooked.eval_pool(), 5, 500, "success")
+    rows(kitchen, ["po-overcooked-pace", "po-overcooked-generalist"], {"cook": po_overcooked.cook(kitchen.pool)})
+    reward_drop(kitchen, "po-overcooked-pace", 5, (0.5,))  # Success is 0 or 1, so every ratio acts alike.
+
+    hunt = Game(predator_prey.PredatorPrey(), predator_prey.eval_pool(), 5, 200)
+    yardsticks = {"still": predator_prey.still(), "chaser": predator_prey.chaser(hunt.pool)}
+    rows(hunt, ["predator-prey-pace", "predator-prey-generalist"], yardsticks)
+    reward_drop(hunt, "predator-prey-pace", 5, (0.1, 0.5))
+
+    self_play()
+    task_embedding()
