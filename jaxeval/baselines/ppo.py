@@ -2,9 +2,12 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
 from typing import Literal
 
 import jax
+
+from jaxeval import Step
 
 
 @jax.tree_util.register_static
@@ -33,7 +36,7 @@ class PPO:
         bonus_updates: the updates over which that coefficient falls to 0.
         warm_up_updates: the first updates, which train only the encoder and the identification head.
         reward_scale: multiplies all rewards for learning, so that the critic's targets are not far from 1.
-        shaping_metric: a metric of the game whose sum on each step is added to the reward, such as "shaped_reward".
+        shaping: maps a `Step`, as `record` gets it, to a number that is added to every seat's reward for learning.
         shaping_updates: the updates over which its weight falls from 1 to 0.
     """
 
@@ -57,7 +60,7 @@ class PPO:
     bonus_updates: int = 1
     warm_up_updates: int = 0
     reward_scale: float = 1.0
-    shaping_metric: str | None = None
+    shaping: Callable[[Step], jax.Array] | None = None
     shaping_updates: int = 1
 
     def __post_init__(self) -> None:
@@ -70,11 +73,11 @@ class PPO:
             "bonus_updates",
             "shaping_updates",
         )
-        for name, value in dataclasses.asdict(self).items():
+        for name, value in vars(self).items():
             if name in counts and (not isinstance(value, int) or value < 1):
                 raise ValueError(f"PPO.{name} must be a positive integer, got {value!r}.")
             most = 1 if name in ("discount", "gae_lambda") else math.inf
-            if name not in ("bonus_mode", "shaping_metric") and not 0 <= value <= most:
+            if name not in ("bonus_mode", "shaping") and not 0 <= value <= most:
                 raise ValueError(f"PPO.{name} must be from 0 to {most}, got {value!r}.")
         if not 0 < self.reward_scale < math.inf:
             raise ValueError(f"PPO.reward_scale must be finite and above 0, got {self.reward_scale!r}.")

@@ -1,6 +1,7 @@
 """The first half of an update: plays whole runs through `evaluate`, and packs them for learning."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -39,7 +40,7 @@ def collect(key: jax.Array, env: Any, agent: Learner, opponents: Any, seat: Any,
         ppo.num_episodes + 1, record=spec.record, last_obs=spec.last_obs, last_episode_only=spec.last_episode_only
     )
     options: dict[str, Any] = {"num_episodes": ppo.num_episodes, "num_runs": ppo.num_runs, "seat": seat}
-    record = _ForLearning(ppo.shaping_metric)
+    record = _ForLearning(ppo.shaping)
     return evaluate(key, env, agent, opponents, history=history, return_history=bool(spec), record=record, **options)
 
 
@@ -47,14 +48,12 @@ def collect(key: jax.Array, env: Any, agent: Learner, opponents: Any, seat: Any,
 class _ForLearning:
     """Picks what to record. Unlike a closure it compares by value, so the next update does not compile again."""
 
-    shaping_metric: str | None
+    shaping: Callable[[Step], jax.Array] | None
 
     def __call__(self, step: Step) -> Step:
-        metrics = {}
-        if self.shaping_metric is not None:
-            if self.shaping_metric not in step.metrics:
-                raise ValueError(f"PPO.shaping_metric is {self.shaping_metric!r}, but the game has {[*step.metrics]}.")
-            metrics["shaping"] = jnp.sum(step.metrics[self.shaping_metric], dtype=float)
+        metrics = {} if self.shaping is None else {"shaping": jnp.asarray(self.shaping(step), float)}
+        if metrics and metrics["shaping"].shape:
+            raise ValueError(f"PPO.shaping must return one number, got shape {metrics['shaping'].shape}. Sum it.")
         extras = {name: step.extras[name] for name in step.extras.keys() & _EXTRAS}
         return step.replace(state=None, extras=extras, metrics=metrics, **_UNUSED)
 
@@ -79,7 +78,7 @@ def _of_one_seat(
     agent: Learner, result: Result, ppo: PPO, update: jax.Array, num_decisions: int, identity_sizes: tuple[int, ...]
 ) -> tuple[Runs, dict[str, jax.Array]]:
     steps = result.trajectory
-    if ppo.shaping_metric is not None:
+    if ppo.shaping is not None:
         # Added before packing, so that a seat also gets what is paid while others move.
         shaping = _remaining(update, ppo.shaping_updates) * steps.metrics["shaping"]
         result = result.replace(trajectory=steps.replace(rewards=steps.rewards + shaping[..., None]))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from jaxeval.baselines import PPO
+from jaxeval.envs.po_overcooked import taste_shaping
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,7 +54,7 @@ OVERCOOKED = Recipe(
         gae_lambda=0.9,
         entropy_weight=0.02,
         reward_scale=0.1,
-        shaping_metric="shaped_reward",
+        shaping=lambda step: step.metrics["shaped_reward"].sum(),
         shaping_updates=100,
     ),
     agent="generalist",
@@ -61,20 +62,25 @@ OVERCOOKED = Recipe(
 )
 PO_OVERCOOKED = Recipe(
     PPO(
-        416,
+        1200,
         num_episodes=5,
-        num_runs=20,
-        minibatches=18,
-        bonus=0.2,
+        num_runs=12,
+        epochs=2,
+        minibatches=9,
+        learning_rate=1.2e-3,
+        discount=0.985,
+        gae_lambda=0.9,
+        entropy_weight=0.07,
+        bonus=0.06,
         bonus_mode="max_full",
-        bonus_updates=347,
-        warm_up_updates=14,
-        anneal=False,
-        value_clip=0.2,
-        entropy_weight=0.03,
-        max_grad_norm=15,
+        bonus_updates=700,
+        warm_up_updates=20,
+        reward_scale=0.3,
+        shaping=taste_shaping,
+        shaping_updates=1200,
     ),
     width=128,
+    pace=_SMALL_ENCODER | {"pooling": "max"},
 )
 PREDATOR_PREY = Recipe(
     PPO(

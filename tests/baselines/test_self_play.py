@@ -48,13 +48,22 @@ def test_shaping_fades_and_is_scaled_with_the_reward():
 
     env = Shaped(max_steps=2)
     agent = Generalist.create(KEY, env, widths=(2,))
-    ppo = PPO(9, 1, 1, discount=1, gae_lambda=1, reward_scale=0.1, shaping_metric="help", shaping_updates=4)
+    ppo = PPO(
+        9,
+        1,
+        1,
+        discount=1,
+        gae_lambda=1,
+        reward_scale=0.1,
+        shaping=lambda step: step.metrics["help"].sum(),
+        shaping_updates=4,
+    )
     result = collect(KEY, env, agent, Constant(), 0, ppo)
     for update, per_step in ((0, 0.5), (1, 0.4), (4, 0.1), (8, 0.1)):
         runs, _ = prepare(agent, result, ppo, update, 2, ())
         np.testing.assert_allclose(runs.targets, [[2 * per_step, per_step]], atol=1e-5)
-    with pytest.raises(ValueError, match=r"'hint', but the game has \['help'\]"):
-        collect(KEY, env, agent, Constant(), 0, dataclasses.replace(ppo, shaping_metric="hint"))
+    with pytest.raises(ValueError, match=r"one number, got shape \(2,\)"):
+        collect(KEY, env, agent, Constant(), 0, dataclasses.replace(ppo, shaping=lambda step: step.metrics["help"]))
 
 
 PLAY_SAVED = """

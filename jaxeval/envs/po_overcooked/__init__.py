@@ -2,6 +2,7 @@
 
 from jaxeval.envs.po_overcooked.game import POOvercooked
 from jaxeval.envs.po_overcooked.partners import Partner, eval_pool, partner, train_pool
+from jaxeval.envs.po_overcooked.shaping import taste_shaping
 from jaxeval.envs.po_overcooked.state import KitchenState
 from jaxeval.envs.po_overcooked.yardsticks import Cook, cook, still
 
@@ -14,5 +15,6 @@ __all__ = [
     "eval_pool",
     "partner",
     "still",
+    "taste_shaping",
     "train_pool",
 ]

@@ -35,7 +35,7 @@ class Partner(Agent):
     """Plays seat 1: lays the topping of its dish on the divider, then serves the plate once it carries that dish.
 
     Make one with `partner`, which describes the fields. `dish` is the set of the two foods, as `KitchenState` writes
-    sets. A value out of range makes the episode invalid.
+    sets. A value out of range makes the episode invalid. Its extras have the `dish`.
     """
 
     dish: Any
@@ -56,7 +56,7 @@ class Partner(Agent):
         in_range = is_dish(self.dish)
         for chance in (self.p_horizontal, self.p_noise, self.p_fetch):
             in_range &= (chance >= 0) & (chance <= 1)
-        return Decision(jnp.where(in_range, action, -1)), task
+        return Decision(jnp.where(in_range, action, -1), {"dish": self.dish}), task
 
     def finish(self, memory: Task, timestep: TimeStep) -> Task:
         return _either(self.keeps_task, memory, Task())

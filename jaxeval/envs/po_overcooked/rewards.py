@@ -9,6 +9,7 @@ from jaxeval.envs.po_overcooked.items import BASES, KINDS, NAMES, PLATE, TOPPING
 from jaxeval.envs.po_overcooked.state import KitchenState
 
 STEP_COST, HANDLING_BONUS, DELIVERY_REWARD = 0.2, 0.5, 10
+FIRST_PLATE_STAGE = 2 * len(NAMES)  # In `Chef.handled`, after the bits of the raw and of the chopped foods.
 
 _DISHES = np.array([KINDS[base] | KINDS[topping] for base in BASES for topping in TOPPINGS], np.int32)
 
@@ -31,7 +32,7 @@ def _stage_bit(state: KitchenState, held: jax.Array) -> jax.Array:
     Nothing is ever undone, so a stage that is new to a chef is also the furthest in which it has held the item.
     """
     shift = jnp.where(has_any(held, state.chopped), len(NAMES), 0)
-    return held << jnp.where(held == PLATE, 2 * len(NAMES) + count(state.on_plate), shift)
+    return held << jnp.where(held == PLATE, FIRST_PLATE_STAGE + count(state.on_plate), shift)
 
 
 def _progress(before: KitchenState, after: KitchenState) -> jax.Array:
