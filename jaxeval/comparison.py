@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxeval import stats
 from jaxeval.core.switching import GIVEN_INDICES
-from jaxeval.report.overview import Overview, invalid_notes
+from jaxeval.report.overview import Overview, episode_notes
 from jaxeval.report.table import Table
 from jaxeval.result import Result
 
@@ -67,7 +67,10 @@ def compare(
     luck = "Paired: both met the same luck."
     if not all(map(np.array_equal, _sources_of_luck(first), _sources_of_luck(second))):
         luck = "No luck cancels out, since the keys, the runs or the places of the cases in their evaluations differ."
-    notes = (*table.notes, *(f"{names[1]}: {note}" for note in invalid_notes(second)), luck)
+    of_each = (
+        f"{name}: {note}" for name, one in zip(names, (first, second), strict=True) for note in episode_notes(one)
+    )
+    notes = (*table.notes, *of_each, luck)
     title = f"{names[0]} less {names[1]} on {first.protocol.env}: {metric or 'return'}"
     return Comparison(
         difference=units.interval(differences, len(first.cases.seats), population, confidence, flags=False),

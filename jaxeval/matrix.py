@@ -6,7 +6,7 @@ import numpy as np
 from flax import struct
 
 from jaxeval import stats
-from jaxeval.report.overview import Overview
+from jaxeval.report.overview import Overview, episode_notes
 from jaxeval.report.table import Column, Table
 from jaxeval.result import Result
 from jaxeval.stats.moments import average
@@ -44,7 +44,8 @@ class CrossPlay(struct.PyTreeNode):
         layout = Overview(self.result, self.result._units(), population=False, confidence=confidence)
         seats = " and ".join(map(str, self.result.cases.seats if seat is None else [seat]))
         title = f"Cross-play on {self.result.protocol.env}: {metric or 'return'}, with the row's agent in seat {seats}"
-        return Table(title, (Column("agent", self.agents), *columns), tuple(layout.notes()), confidence, layout.unit())
+        notes = (*layout.notes(), *episode_notes(self.result))
+        return Table(title, (Column("agent", self.agents), *columns), notes, confidence, layout.unit())
 
     def __str__(self) -> str:
         return str(self._screenful()) if self.result._has_table() and not self._has_checkpoints else repr(self)

@@ -16,7 +16,8 @@ def examples(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
 def test_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(compile("\n".join(examples(page)), page.name, "exec"), {"__name__": "__main__"})
+    code = re.sub(r"= \d+  # The tests use (\d+)\.", r"= \1", "\n".join(examples(page)))
+    exec(compile(code, page.name, "exec"), {"__name__": "__main__"})
 
 
 def test_links():

@@ -92,6 +92,22 @@ def test_a_comparison_has_the_interval_of_the_differences():
     assert "new less old" in str(comparison)
 
 
+def test_a_comparison_says_whose_episodes_were_cut_short():
+    whole = result_of(np.ones((2, 3, 1)))
+    notes = je.compare(whole, whole.replace(truncated=np.ones((2, 3, 1), bool)), names=("a", "b")).table.notes
+    assert [note for note in notes if "truncated" in note] == [
+        "b: 6 of 6 episodes were truncated, and count as they stood."
+    ]
+
+
+def test_the_totals_of_a_table():
+    result = result_of(np.arange(8).reshape(4, 2, 1), group=["x", "x", "y", "y"])
+    frame = result.table().totals().to_pandas()
+    assert (frame["group"].tolist(), frame["return"].tolist()) == (["x", "y", "all"], [1.5, 5.5, 3.5])
+    with pytest.raises(ValueError, match="no rows that sum up"):
+        result_of(np.ones((1, 2, 1))).table().totals()
+
+
 def test_an_agent_against_itself_differs_by_exactly_nothing():
     difference = je.compare(result_of(RETURNS), result_of(RETURNS)).difference
     assert (difference.low, difference.high) == (0, 0)

@@ -16,11 +16,11 @@ _CONTEXT_BLOCKS = ("record", "latent", "identity")
 
 
 def losses(agent: Learner, runs: Runs, ppo: PPO) -> dict[str, jax.Array]:
-    outputs = jax.vmap(agent.replay)(runs.inputs, runs.history)
+    outputs = jax.vmap(agent._replay)(runs.inputs, runs.history)
     log_probs, entropy = log_prob_and_entropy(outputs.policy, runs.drawn, runs.legal_actions)
     ratio = jnp.exp(jnp.where(runs.valid, log_probs - runs.log_probs, 0))
     gain = jnp.minimum(ratio * runs.advantages, jnp.clip(ratio, 1 - ppo.clip, 1 + ppo.clip) * runs.advantages)
-    values = agent.value(outputs)
+    values = agent._value(outputs)
     held = runs.values + jnp.clip(values - runs.values, -ppo.value_clip, ppo.value_clip)
     error = jnp.maximum(jnp.square(values - runs.targets), jnp.square(held - runs.targets))
     terms = {"policy_loss": -gain, "value_loss": error / 2, "entropy": entropy}
@@ -65,7 +65,7 @@ def descend(
         return (params, states), terms
 
     count = len(runs.valid)
-    orders = jax.vmap(lambda key: jax.random.permutation(key, count))(jax.random.split(key, ppo.epochs))
-    minibatches = orders[:, : count - count % ppo.minibatches].reshape(ppo.epochs * ppo.minibatches, -1)
+    orders = jax.vmap(lambda key: jax.random.permutation(key, count))(jax.random.split(key, ppo.num_epochs))
+    minibatches = orders[:, : count - count % ppo.num_minibatches].reshape(ppo.num_epochs * ppo.num_minibatches, -1)
     (params, optimizer), terms = jax.lax.scan(step, (agent.params, optimizer), minibatches)
     return agent.replace(params=params), optimizer, jax.tree.map(jnp.mean, terms)

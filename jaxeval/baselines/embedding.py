@@ -59,7 +59,7 @@ class EmbeddingAgent(Learner):
         _, latent, outputs = self._outputs(inputs)
         return self._decision(key, outputs, timestep, inputs=inputs, latent=latent), memory
 
-    def review(
+    def _review(
         self, result: Result, inputs: Any, drawn: jax.Array, rewards: jax.Array, values: jax.Array, discount: float
     ) -> tuple[Any, jax.Array, dict[str, jax.Array]]:
         """Adds the inference windows and the entropy terms, and returns garage's figures."""
@@ -92,7 +92,7 @@ class EmbeddingAgent(Learner):
         weights = jnp.broadcast_to(discount ** jnp.arange(rewards.shape[1]), rewards.shape)
         return inputs | {"window": windows, "weight": weights}, found.rewards, found.figures
 
-    def replay(self, inputs: dict[str, jax.Array], history: History | None) -> Outputs:
+    def _replay(self, inputs: dict[str, jax.Array], history: History | None) -> Outputs:
         encoder, latent, outputs = self._outputs(inputs)
         log_prob, _ = log_prob_and_entropy(self._inferred(inputs["window"]), jax.lax.stop_gradient(latent), None)
         _, entropy = log_prob_and_entropy(encoder, latent, None)

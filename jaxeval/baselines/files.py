@@ -55,7 +55,7 @@ def _check(content: Any) -> None:
     def shapes(params: Any) -> dict[str, tuple[int, ...]]:
         return {jax.tree_util.keystr(path): leaf.shape for path, leaf in jax.tree.leaves_with_path(params)}
 
-    found, wanted = shapes(agent.params), shapes(jax.eval_shape(agent.fresh_params, jax.random.key(0)))
+    found, wanted = shapes(agent.params), shapes(jax.eval_shape(agent._fresh_params, jax.random.key(0)))
     for place in found | wanted:
         if found.get(place) != wanted.get(place):
             raise ValueError(

@@ -19,7 +19,7 @@ class Generalist(Learner):
         obs = self._observation(timestep)
         return self._decision(key, self._heads(obs), timestep, inputs=obs), memory
 
-    def replay(self, inputs: jax.Array, history: History | None) -> Outputs:
+    def _replay(self, inputs: jax.Array, history: History | None) -> Outputs:
         return self._heads(inputs)
 
     def _blocks(self) -> dict[str, tuple[Any, ...]]:
@@ -55,7 +55,7 @@ class RecurrentGeneralist(Learner):
     def finish(self, memory: Any, timestep: TimeStep) -> Any:
         return memory[0], self._event(timestep)
 
-    def replay(self, inputs: jax.Array, history: History | None) -> Outputs:
+    def _replay(self, inputs: jax.Array, history: History | None) -> Outputs:
         _, states = jax.lax.scan(lambda state, x: self._apply("cell", state, x), jnp.zeros(self.state_size), inputs)
         return self._outputs(inputs, states)
 

@@ -60,10 +60,10 @@ class Learner(Agent):
         if agent.activation not in ACTIVATIONS:
             raise ValueError(f"activation must be one of {list(ACTIVATIONS)}, got {agent.activation!r}.")
         agent = agent._fitted_to(game, seat)
-        return agent.replace(params=agent.fresh_params(key))
+        return agent.replace(params=agent._fresh_params(key))
 
     @jax.jit
-    def fresh_params(self, key: jax.Array) -> dict[str, Any]:
+    def _fresh_params(self, key: jax.Array) -> dict[str, Any]:
         """Returns untrained parameters."""
         params = {
             name: module.init(jax.random.fold_in(key, index), *map(jnp.zeros, sizes))["params"]
@@ -71,17 +71,17 @@ class Learner(Agent):
         }
         return params if self.action_shape is None else params | {"log_std": jnp.zeros(self.action_size)}
 
-    def replay(self, inputs: Any, history: History | None) -> Outputs:
+    def _replay(self, inputs: Any, history: History | None) -> Outputs:
         """Returns the outputs at every decision of one run, from the `[decision]` inputs that `act` recorded."""
         raise NotImplementedError
 
-    def value(self, outputs: Outputs) -> jax.Array:
+    def _value(self, outputs: Outputs) -> jax.Array:
         return self._apply("critic", outputs.for_critic)[..., 0]
 
-    def review(
+    def _review(
         self, result: Result, inputs: Any, drawn: jax.Array, rewards: jax.Array, values: jax.Array, discount: float
     ) -> tuple[Any, jax.Array, dict[str, jax.Array]]:
-        """Looks back on `[run, decision]` columns. Returns `replay`'s inputs, rewards to learn from, and figures."""
+        """Looks back on `[run, decision]` columns. Returns `_replay`'s inputs, rewards to learn from, and figures."""
         return inputs, rewards, {}
 
     def _fitted_to(self, env: Env, seat: int) -> Self:
@@ -128,7 +128,7 @@ class Learner(Agent):
         decision = decide(key, policy, timestep, self.greedy)
         drawn = decision.action if self.action_shape is None else decision.extras["unclipped_action"].ravel()
         log_prob, _ = log_prob_and_entropy(outputs.policy, drawn, timestep.legal_actions)
-        extras |= {"drawn": drawn, "log_prob": log_prob, "value": self.value(outputs)}
+        extras |= {"drawn": drawn, "log_prob": log_prob, "value": self._value(outputs)}
         return decision.replace(extras=decision.extras | extras)
 
 

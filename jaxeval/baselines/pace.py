@@ -69,7 +69,7 @@ class PaceAgent(Learner):
             total = codes.max(0) if self.pooling == "max" else codes.sum(0)
         return self._pooled(total, valid.sum()), jnp.int32(1)
 
-    def replay(self, inputs: dict[str, jax.Array], history: History | None) -> Outputs:
+    def _replay(self, inputs: dict[str, jax.Array], history: History | None) -> Outputs:
         """Takes a `history` with the whole run from slot 0 on. Prefix sums give every latent from one encoding."""
         assert history is not None
         episode, seen = inputs["episode"], inputs["num_records"]

@@ -19,8 +19,8 @@ class PPO:
         num_updates: the rounds of collecting and descending.
         num_episodes: the episodes of a run.
         num_runs: the runs of each case in an update.
-        epochs: the passes over those runs.
-        minibatches: the steps of a pass. Each takes whole runs.
+        num_epochs: the passes over those runs.
+        num_minibatches: the steps of a pass. Each takes whole runs.
         learning_rate: Adam's, at first.
         anneal: whether it and the weight of the entropy fall linearly to 0.
         discount: per decision.
@@ -43,8 +43,9 @@ class PPO:
     num_updates: int
     num_episodes: int
     num_runs: int
-    epochs: int = 4
-    minibatches: int = 8
+    _: dataclasses.KW_ONLY
+    num_epochs: int = 4
+    num_minibatches: int = 8
     learning_rate: float = 1e-3
     anneal: bool = True
     discount: float = 0.99
@@ -64,17 +65,9 @@ class PPO:
     shaping_updates: int = 1
 
     def __post_init__(self) -> None:
-        counts = (
-            "num_updates",
-            "num_episodes",
-            "num_runs",
-            "epochs",
-            "minibatches",
-            "bonus_updates",
-            "shaping_updates",
-        )
         for name, value in vars(self).items():
-            if name in counts and (not isinstance(value, int) or value < 1):
+            is_count = name.startswith("num_") or name in ("bonus_updates", "shaping_updates")
+            if is_count and (not isinstance(value, int) or value < 1):
                 raise ValueError(f"PPO.{name} must be a positive integer, got {value!r}.")
             most = 1 if name in ("discount", "gae_lambda") else math.inf
             if name not in ("bonus_mode", "shaping") and not 0 <= value <= most:

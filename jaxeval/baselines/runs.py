@@ -90,7 +90,7 @@ def _of_one_seat(
     if history is not None:
         history = history.replace(spec=dataclasses.replace(history.spec, last_episode_only=False), summaries=())
     drawn, values = batch["drawn"], batch["value"]
-    inputs, rewards, figures = agent.review(
+    inputs, rewards, figures = agent._review(
         result, batch["inputs"], drawn, batch["rewards"], values / ppo.reward_scale, ppo.discount
     )
     labels = None

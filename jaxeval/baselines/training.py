@@ -130,8 +130,8 @@ def _opponents_of(agent: Learner, opponents: Any, env: Any) -> Any:
 
 def _identity_sizes(agent: Learner, ppo: PPO, shapes: Result) -> tuple[int, ...]:
     """Checks the settings against the shapes of a collection. Returns the classes to identify, if any."""
-    if (count := len(shapes.cases) * ppo.num_runs) < ppo.minibatches:
-        raise ValueError(f"An update has {count} runs, too few for {ppo.minibatches} minibatches. Raise num_runs.")
+    if (count := len(shapes.cases) * ppo.num_runs) < ppo.num_minibatches:
+        raise ValueError(f"An update has {count} runs, too few for {ppo.num_minibatches} minibatches. Raise num_runs.")
     if agent.history_spec is not None and agent.history_spec.num_episodes < ppo.num_episodes:
         raise ValueError(
             f"A run of {ppo.num_episodes} episodes outlasts the agent's history of {agent.history_spec.num_episodes}. "

@@ -30,6 +30,7 @@ def main(args: Sequence[str] | None = None) -> None:
     """Runs one command. Bad input ends in a one-line message; a fault in the user's own code keeps its traceback."""
     if args is None:
         _use_every_core()
+        _keep_compiled_programs()
     try:
         tyro.extras.subcommand_cli_from_dict(_COMMANDS, prog="jaxeval", args=args)
     except (ValueError, TypeError, OSError, ImportError, NotImplementedError) as error:
@@ -46,6 +47,14 @@ def _use_every_core() -> None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         with contextlib.suppress(RuntimeError):  # The program that called us has started JAX already.
             jax.config.update("jax_num_cpu_devices", min(cores, _MOST_CPU_DEVICES))
+
+
+def _keep_compiled_programs() -> None:
+    """Turns on JAX's persistent cache, so that a command compiles only the first time that it meets a job."""
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        caches = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
+        jax.config.update("jax_compilation_cache_dir", str(caches / "jaxeval"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 def _raised_here(error: Exception) -> bool:

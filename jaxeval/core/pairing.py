@@ -32,7 +32,7 @@ class Party(struct.PyTreeNode):
     @classmethod
     def of(cls, given: PyTree) -> Self:
         if isinstance(given, Pool):
-            return cls(given.kinds, given.kind_of, given.row_of)
+            return cls(given.kinds, given._kind_of, given._row_of)
         require_array_leaves(given)
         return cls((given,))
 
@@ -92,8 +92,8 @@ def pair_up(env: Any, agent: Any, opponents: Any, seat: int | str, switches: boo
         num_members=max(map(len, pools.values()), default=1),
         seats=_seats(seat, num_players),
         noun=next(iter(pools), "opponent" if num_players > 1 else "task"),
-        names=_joined([pool.given_names for pool in pools.values()]),
-        groups=_joined([pool.given_groups for pool in pools.values()]),
+        names=_joined([pool._names for pool in pools.values()]),
+        groups=_joined([pool._groups for pool in pools.values()]),
     )
     labels = next((pool.labels for pool in pools.values() if pool.labels is not None), None)
     if len(cases.seats) > 1:
@@ -113,7 +113,7 @@ def cross_up(env: Any, agents: Any, opponents: Any, seat: int | str) -> tuple[Pa
     groups = tuple(names[0][row] for row in rows)
     cases = Cases(len(rows), seats, "opponent", names[1] * len(names[0]), groups, tuple(columns.tolist()))
     paired = (
-        Party(pool.kinds, pool.kind_of[at], pool.row_of[at]) for pool, at in zip(pools, (rows, columns), strict=True)
+        Party(pool.kinds, pool._kind_of[at], pool._row_of[at]) for pool, at in zip(pools, (rows, columns), strict=True)
     )
     tasks, players, peers = parties = Party.of(env), *paired
     return Pairing(tasks, players, peers, _cohorts(parties, cases, switches=False), cases, None), names

@@ -29,9 +29,9 @@ class Pool(struct.PyTreeNode):
     labels: PyTree
     _size: int = struct.field(pytree_node=False)
     # None stands for the default, so that a stacked pool of a million members holds no tuple of that length.
-    _kind_of: tuple[int, ...] | None = struct.field(pytree_node=False)
-    given_names: tuple[str, ...] | None = struct.field(pytree_node=False)
-    given_groups: tuple[str, ...] | None = struct.field(pytree_node=False)
+    _kind_indices: tuple[int, ...] | None = struct.field(pytree_node=False)
+    _names: tuple[str, ...] | None = struct.field(pytree_node=False)
+    _groups: tuple[str, ...] | None = struct.field(pytree_node=False)
 
     @classmethod
     def of(
@@ -108,22 +108,22 @@ class Pool(struct.PyTreeNode):
     @property
     def names(self) -> tuple[str, ...]:
         """The name of each member."""
-        return self.given_names or tuple(map(str, range(len(self))))
+        return self._names or tuple(map(str, range(len(self))))
 
     @property
     def groups(self) -> tuple[str, ...]:
         """The group of each member; "" for none."""
-        return self.given_groups or ("",) * len(self)
+        return self._groups or ("",) * len(self)
 
     @property
-    def kind_of(self) -> np.ndarray:
+    def _kind_of(self) -> np.ndarray:
         """`[member]` the index in `kinds` of each member."""
-        return np.zeros(len(self), np.int32) if self._kind_of is None else np.array(self._kind_of, np.int32)
+        return np.zeros(len(self), np.int32) if self._kind_indices is None else np.array(self._kind_indices, np.int32)
 
     @property
-    def row_of(self) -> np.ndarray:
+    def _row_of(self) -> np.ndarray:
         """`[member]` the position of each member in the stack of its kind."""
-        kind_of, rows = self.kind_of, np.empty(len(self), np.int32)
+        kind_of, rows = self._kind_of, np.empty(len(self), np.int32)
         for kind in range(len(self.kinds)):
             rows[kind_of == kind] = np.arange(np.sum(kind_of == kind))
         return rows
@@ -132,7 +132,7 @@ class Pool(struct.PyTreeNode):
         return self._size
 
     def __iter__(self) -> Iterator[PyTree]:
-        return (trees.take(self.kinds[kind], row) for kind, row in zip(self.kind_of, self.row_of, strict=True))
+        return (trees.take(self.kinds[kind], row) for kind, row in zip(self._kind_of, self._row_of, strict=True))
 
     def __getitem__(self, member: int | str) -> PyTree:
         """Returns one member, by index or by name."""
@@ -142,7 +142,7 @@ class Pool(struct.PyTreeNode):
             member = self.names.index(member)
         if not is_int(member):
             raise TypeError(f"A pool is indexed by one position or name, got {member!r}. Build a part with Pool.of.")
-        return trees.take(self.kinds[self.kind_of[member]], self.row_of[member])
+        return trees.take(self.kinds[self._kind_of[member]], self._row_of[member])
 
     def __add__(self, other: Self) -> Self:
         """Returns the members of both pools, as for groups that overlap."""
@@ -164,13 +164,13 @@ class Pool(struct.PyTreeNode):
             signatures = [_kind(stack, skip_axes=1) for stack in pool.kinds]
             for signature, stack in zip(signatures, pool.kinds, strict=True):
                 stacks.setdefault(signature, []).append(stack)
-            kind_of.append(np.array([list(stacks).index(signature) for signature in signatures])[pool.kind_of])
+            kind_of.append(np.array([list(stacks).index(signature) for signature in signatures])[pool._kind_of])
         return self._checked(
             [concatenate(*alike) for alike in stacks.values()],
             len(self) + len(other),
             np.concatenate(kind_of),
-            self.names + other.names if self.given_names or other.given_names else None,
-            self.groups + other.groups if self.given_groups or other.given_groups else None,
+            self.names + other.names if self._names or other._names else None,
+            self.groups + other.groups if self._groups or other._groups else None,
             concatenate(self.labels, other.labels),
         )
 

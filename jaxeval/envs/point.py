@@ -26,16 +26,21 @@ class Point(Env):
         arena_size: how far the point can go along each axis.
         bonus: what a successful step pays.
         never_done: plays on after a success, which otherwise terminates.
+        horizon: the most steps of an episode.
     """
 
     goal: Any = (1.0, 1.0)
     arena_size: Any = 5.0
     bonus: Any = 0.0
     never_done: bool = struct.field(pytree_node=False, default=False)
-    max_steps: int = 100
+    horizon: int = struct.field(pytree_node=False, default=100)
 
     num_players = 1
     max_metrics = ("success",)
+
+    @property
+    def max_steps(self) -> int:
+        return self.horizon
 
     def reset(self, key: jax.Array) -> jax.Array:
         if (shape := jnp.asarray(self.goal).shape) != (2,):

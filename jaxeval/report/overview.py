@@ -45,6 +45,8 @@ class Overview:
         by_checkpoint = "checkpoint" in self.units.axes
         totals = [] if by_checkpoint else self._totals()
         columns, notes = self._labels(totals), self.notes()
+        if difference is None:  # A comparison says whose episodes it means.
+            notes += episode_notes(self.result)
         for header, samples in [*scores, *([] if difference is None else [("difference", difference)])]:
             if samples.ndim > 2 + by_checkpoint:
                 raise ValueError(f"The metric {header!r} is not one number an episode. Use result.interval for it.")
@@ -76,9 +78,7 @@ class Overview:
             notes = [f"Mean per episode. With one {name} there is no interval: evaluate more {name}s."]
         if result.protocol.switching is not None:
             notes.append(f"Opponents switch by {result.protocol.switching}; a row keeps its own case's name.")
-        if truncated := count_true(result.truncated):
-            notes.append(f"{truncated:,} of {result.returns.size:,} episodes were truncated, and count as they stood.")
-        return notes + invalid_notes(result)
+        return notes
 
     def _labels(self, totals: list[_Total]) -> list[Column]:
         result = self.result
@@ -129,7 +129,14 @@ def num_units(result: "Result") -> int:
     return result.returns.shape[result.axes.index("seed") if "seed" in result.axes else -2]
 
 
-def invalid_notes(result: "Result") -> list[str]:
+def episode_notes(result: "Result") -> list[str]:
+    """Says how many episodes were truncated or invalid."""
+    count = count_true(result.truncated)
+    truncated = f"{count:,} of {result.returns.size:,} episodes were truncated, and count as they stood."
+    return [truncated] * bool(count) + _invalid_notes(result)
+
+
+def _invalid_notes(result: "Result") -> list[str]:
     if not (count := count_true(result.invalid)):
         return []
     invalid = np.asarray(result.invalid)

@@ -56,6 +56,15 @@ class Table:
     unit: str
     num_totals: int = 0
 
+    def totals(self) -> "Table":
+        """Returns only the rows that sum up others: each group, each seat and the whole pool."""
+        if not self.num_totals:
+            raise ValueError("This table has no rows that sum up others. Use it as it is.")
+        start = self._num_entries
+        parts = ((column.header, column.values, column.low, column.high) for column in self.columns)
+        columns = tuple(Column(header, *(x if x is None else x[start:] for x in rest)) for header, *rest in parts)
+        return dataclasses.replace(self, columns=columns, num_totals=0)
+
     def to_markdown(self) -> str:
         """Returns every row as a Markdown table, between the title and the notes."""
         headers, cells, numeric = self._cells(self._all_rows)

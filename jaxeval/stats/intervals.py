@@ -2,12 +2,12 @@
 
 import math
 import numbers
+import statistics
 
 import jax
 import jax.numpy as jnp
 from flax import struct
 from jax.typing import ArrayLike
-from scipy import special
 
 from jaxeval.stats.moments import as_float, average, deviation
 
@@ -43,7 +43,7 @@ def mean_interval(samples: ArrayLike, confidence: float = 0.95) -> Interval:
         confidence: the share of such intervals that should hold the true mean. A Python number.
     """
     samples, level = _as_samples(samples), upper_level(confidence)
-    return _student_or_wilson(samples, _t_quantile(len(samples), level), float(special.ndtri(level)))
+    return _student_or_wilson(samples, _t_quantile(len(samples), level), statistics.NormalDist().inv_cdf(level))
 
 
 def student_interval(samples: ArrayLike, confidence: float) -> Interval:
@@ -80,6 +80,8 @@ def _as_samples(samples: ArrayLike) -> jax.Array:
 
 
 def _t_quantile(count: int, level: float) -> float:
+    from scipy import special  # It would add a third to the time of importing jaxeval.
+
     return float(special.stdtrit(count - 1, level)) if count > 1 else math.nan
 
 

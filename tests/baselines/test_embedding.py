@@ -9,8 +9,8 @@ from jaxeval.envs import kuhn, point
 from jaxeval.envs.tasks import task_pool
 from tests.support import KEY
 
-TASKS = task_pool([point.Point((x, 0.0), max_steps=4) for x in (-1.0, 1.0)], {"train": [0, 1]})
-SETTINGS = PPO(30, num_episodes=1, num_runs=32, minibatches=2, learning_rate=0.01, entropy_weight=0)
+TASKS = task_pool([point.Point((x, 0.0), horizon=4) for x in (-1.0, 1.0)], {"train": [0, 1]})
+SETTINGS = PPO(30, num_episodes=1, num_runs=32, num_minibatches=2, learning_rate=0.01, entropy_weight=0)
 
 
 def untrained():

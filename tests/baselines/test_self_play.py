@@ -29,7 +29,7 @@ class Handshake(Echo):
 
 
 def test_self_play_learns_both_seats():
-    env, settings = Handshake(max_steps=1), PPO(25, num_episodes=1, num_runs=32, minibatches=2, learning_rate=0.02)
+    env, settings = Handshake(max_steps=1), PPO(25, num_episodes=1, num_runs=32, num_minibatches=2, learning_rate=0.02)
     agent, log = train(KEY, env, Generalist.create(KEY, env, widths=(8,)), "self", settings, seat="all")
     assert log[0]["steps"] == 64
     assert je.evaluate(KEY, env, agent, agent, num_runs=200).returns.mean() > 0.9  # Chance is 1/9.

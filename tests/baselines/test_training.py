@@ -42,7 +42,7 @@ class Copycat(Echo):
 
 GAME, POOL = Copycat(max_steps=1), je.Pool.of([Constant(i) for i in range(3)], labels=[0, 1, 2])
 SETTINGS = PPO(
-    30, num_episodes=4, num_runs=16, minibatches=2, learning_rate=0.01, gae_lambda=0, bonus=0.1, warm_up_updates=2
+    30, num_episodes=4, num_runs=16, num_minibatches=2, learning_rate=0.01, gae_lambda=0, bonus=0.1, warm_up_updates=2
 )
 
 
@@ -73,7 +73,7 @@ def test_a_generalist_learns_continuous_actions():
 
     env, settings = (
         Aim(max_steps=1),
-        PPO(30, num_episodes=4, num_runs=32, minibatches=2, learning_rate=0.02, discount=0),
+        PPO(30, num_episodes=4, num_runs=32, num_minibatches=2, learning_rate=0.02, discount=0),
     )
     agent = train(KEY, env, Generalist.create(KEY, env, widths=(8,)), None, settings).agent
     assert je.evaluate(KEY, env, agent.replace(greedy=True)).returns.item() > -0.05
@@ -124,9 +124,9 @@ def test_one_pass_over_a_run_gives_what_the_agent_computed_while_acting(make):
     agent = shaken(lambda: make(env))
     result = collect(KEY, env, agent, kuhn.eval_pool(), 0, settings)
     runs, _ = prepare(agent, result, settings, 0, 18, ())
-    outputs = jax.jit(jax.vmap(agent.replay))(runs.inputs, runs.history)
+    outputs = jax.jit(jax.vmap(agent._replay))(runs.inputs, runs.history)
     log_probs, _ = log_prob_and_entropy(outputs.policy, runs.drawn, runs.legal_actions)
-    for again, recorded in ((log_probs, runs.log_probs), (agent.value(outputs), runs.values)):
+    for again, recorded in ((log_probs, runs.log_probs), (agent._value(outputs), runs.values)):
         np.testing.assert_allclose(again[runs.valid], recorded[runs.valid], atol=1e-4)
     np.testing.assert_allclose(runs.targets[:, 0], result.returns.sum(-1).ravel(), atol=1e-4)  # Value spans episodes.
 
@@ -151,7 +151,7 @@ def test_the_shipped_pace_agent_adapts():
     ("pool", "changes", "message"),
     [
         (POOL.replace(labels=None), {}, "needs labels"),
-        (POOL, {"minibatches": 100}, "too few"),
+        (POOL, {"num_minibatches": 100}, "too few"),
         (POOL, {"num_episodes": 101}, "outlasts"),
         (POOL, {"discount": 1.5}, "from 0 to 1"),
     ],

@@ -16,12 +16,13 @@ def mean_row(printed):
     return [line for line in printed.splitlines() if line.startswith("mean")][-1].split()
 
 
-def test_the_main_job():
+def test_the_main_job(cache_home):
     finished = subprocess.run([sys.executable, "-m", "jaxeval", "run", "kuhn"], capture_output=True, text=True)
     assert (finished.returncode, finished.stderr) == (0, "")
     _, mean, low, high, *yardsticks = mean_row(finished.stdout)
     assert yardsticks == ["-0.0556", "0.0214", "0.0769"]
     assert abs(float(mean) - 0.0559) < float(high[:-1]) - float(low[1:-1]) < 0.01
+    assert list((cache_home / "jaxeval").glob("*play_job*"))
 
 
 def test_an_agent_from_a_module_in_the_current_folder(tmp_path, monkeypatch, capsys):

@@ -1,7 +1,5 @@
 """A player that infers its opponent's two parameters from the hands that it has seen."""
 
-import functools
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -84,12 +82,16 @@ class BayesianAgent(Agent):
         return tuple(_evidence(records.obs[valid.sum() - 1], seat) for seat in range(2))
 
     def _belief(self, key: jax.Array, counts: jax.Array) -> jax.Array:
-        log_posterior = jnp.matmul(counts, _LOG_LIKELIHOODS, precision="highest")
-        posterior = jax.nn.softmax(log_posterior, axis=-1)
+        """Returns the `[parameter]` means, or a draw. Sums over the grid are products, which are faster on a CPU."""
+        # Without the barriers, XLA fuses these steps into a kernel that allocates on every call and fragments the heap.
+        log_posterior = jax.lax.optimization_barrier(jnp.matmul(counts, _LOG_LIKELIHOODS, precision="highest"))
+        weights = jnp.exp(log_posterior - jax.lax.optimization_barrier(log_posterior.max(-1, keepdims=True)))
         if self.thompson:
-            draw = functools.partial(jax.random.choice, a=_GRID)
-            return jax.vmap(lambda key, p: draw(key, p=p))(jax.random.split(key), posterior)
-        return jnp.sum(posterior * _GRID, axis=-1)
+            so_far = jnp.matmul(weights, np.triu(np.ones((len(_GRID),) * 2, np.float32)), precision="highest")
+            point = jax.random.uniform(key, (2, 1), jnp.float32) * so_far[:, -1:]
+            return (jnp.sum(so_far < point, -1, dtype=jnp.int32).astype(jnp.float32) + 0.5) / len(_GRID)
+        total, moment = jnp.matmul(weights, np.stack([np.ones_like(_GRID), _GRID], -1), precision="highest").T
+        return moment / total
 
 
 def _evidence(last_obs: jax.Array, seat: int) -> jax.Array:

@@ -12,18 +12,18 @@ _WINS = np.sign(np.subtract.outer(np.arange(3), np.arange(3)))  # [first card, s
 _MARGIN = np.tile([1e-7, 1e-7, -1e-7], 2)
 
 
-def expected_return(strategy: Strategy | Pool, opponent: Strategy | Pool, seat: int = 0) -> jax.Array:
-    """Returns what `strategy` earns per hand in `seat` against `opponent`."""
-    strategy, opponent = _batch(strategy), _batch(opponent)
+def expected_return(strategy: Strategy | Pool, opponents: Strategy | Pool, seat: int = 0) -> jax.Array:
+    """Returns what `strategy` earns per hand in `seat` against `opponents`."""
+    strategy, opponents = _batch(strategy), _batch(opponents)
     if seat not in (0, 1):
         raise ValueError(f"seat must be 0 or 1, got {seat!r}.")
-    return _value(strategy.first, opponent.second) if seat == 0 else -_value(opponent.first, strategy.second)
+    return _value(strategy.first, opponents.second) if seat == 0 else -_value(opponents.first, strategy.second)
 
 
-def best_response(opponent: Strategy | Pool) -> Strategy | Pool:
-    """Returns the pure strategy that earns most against `opponent` in both seats; for a pool, a pool of them."""
-    response = _respond(_batch(opponent), to_each=True)
-    return Pool.stacked(response) if isinstance(opponent, Pool) else response
+def best_response(opponents: Strategy | Pool) -> Strategy | Pool:
+    """Returns the pure strategy that earns most against an opponent in both seats; for a pool, a pool of them."""
+    response = _respond(_batch(opponents), to_each=True)
+    return Pool.stacked(response) if isinstance(opponents, Pool) else response
 
 
 def best_fixed(opponents: Strategy | Pool) -> Strategy:
@@ -31,9 +31,9 @@ def best_fixed(opponents: Strategy | Pool) -> Strategy:
     return _respond(_batch(opponents), to_each=False)
 
 
-def best_response_value(opponent: Strategy | Pool, seat: int = 0) -> jax.Array:
-    """Returns the most that any player in `seat` can earn per hand against `opponent`."""
-    return expected_return(best_response(opponent), opponent, seat)
+def best_response_value(opponents: Strategy | Pool, seat: int = 0) -> jax.Array:
+    """Returns the most that any player in `seat` can earn per hand against `opponents`."""
+    return expected_return(best_response(opponents), opponents, seat)
 
 
 def exploitability(strategy: Strategy | Pool) -> jax.Array:
@@ -63,12 +63,12 @@ def _value(first: jax.Array, second: jax.Array) -> jax.Array:
 
 
 @jax.jit(static_argnames="to_each")
-def _respond(opponent: Strategy, to_each: bool) -> Strategy:
+def _respond(opponents: Strategy, to_each: bool) -> Strategy:
     """The value is linear in each probability, so the sign of its slope gives the best action."""
     total = jnp.sum if to_each else jnp.mean
-    slope_first = jax.grad(lambda first: total(_value(first, opponent.second)))
-    slope_second = jax.grad(lambda second: -total(_value(opponent.first, second)))
-    never = jnp.zeros(opponent.first.shape if to_each else 6)
+    slope_first = jax.grad(lambda first: total(_value(first, opponents.second)))
+    slope_second = jax.grad(lambda second: -total(_value(opponents.first, second)))
+    never = jnp.zeros(opponents.first.shape if to_each else 6)
 
     def choose(slope: jax.Array) -> jax.Array:
         return (slope > _MARGIN).astype(never.dtype)

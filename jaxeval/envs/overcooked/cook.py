@@ -174,4 +174,12 @@ def eval_pool() -> Pool:
         "slow": Cook(pause_chance=0.5),
         "clumsy": Cook(slip_chance=0.3),
     }
-    return Pool.of(cooks, group="scripted")
+    return Pool.of(cooks, group="test")
+
+
+def train_pool() -> Pool:
+    """Returns 16 cooks whose habits are drawn at random, once and for all. None of them is in `eval_pool`."""
+    draws = np.random.RandomState(0).random_sample((7, 16)).astype(np.float32)  # NumPy guarantees this stream.
+    fill, serve, lead, east, yields, pause, slip = draws
+    cooks = Cook(20 * fill**2, 20 * serve**2, 20 * lead, 4 * east - 2, 0.2 + yields / 2, 0.4 * pause**2, 0.2 * slip**2)
+    return Pool.stacked(cooks, group="train", labels=np.arange(len(fill), dtype=np.int32))

@@ -14,7 +14,7 @@ from jaxeval.envs.overcooked.inputs import as_chances, as_list, as_number, as_wh
 from jaxeval.envs.overcooked.state import OvercookedState
 
 
-def stay() -> Agent:
+def still() -> Agent:
     """Returns the player that never moves."""
     return fixed_plan([])
 

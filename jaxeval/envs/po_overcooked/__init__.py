@@ -3,13 +3,13 @@
 from jaxeval.envs.po_overcooked.game import POOvercooked
 from jaxeval.envs.po_overcooked.partners import Partner, eval_pool, partner, train_pool
 from jaxeval.envs.po_overcooked.shaping import taste_shaping
-from jaxeval.envs.po_overcooked.state import KitchenState
+from jaxeval.envs.po_overcooked.state import POOvercookedState
 from jaxeval.envs.po_overcooked.yardsticks import Cook, cook, still
 
 __all__ = [
     "Cook",
-    "KitchenState",
     "POOvercooked",
+    "POOvercookedState",
     "Partner",
     "cook",
     "eval_pool",

@@ -8,10 +8,10 @@ import numpy as np
 from flax import struct
 
 from jaxeval import Discrete, Env, Outcome
-from jaxeval.envs.po_overcooked import grid, observation, picture, rewards
+from jaxeval.envs.po_overcooked import grid, observations, pictures, rewards
 from jaxeval.envs.po_overcooked.grid import cell_at
 from jaxeval.envs.po_overcooked.items import PLATE, SLOT_BITS, has_any, kinds
-from jaxeval.envs.po_overcooked.state import Chef, KitchenState
+from jaxeval.envs.po_overcooked.state import Chef, POOvercookedState
 from jaxeval.envs.visits import VisitBonus
 
 
@@ -55,23 +55,25 @@ class POOvercooked(Env):
     max_steps = 40
     max_metrics = ("success",)
 
-    def reset(self, key: jax.Array) -> KitchenState:
+    def reset(self, key: jax.Array) -> POOvercookedState:
         sizes = np.array([len(table) for table in _START_TABLES], np.float32)
         rows = (sizes * jax.random.uniform(key, sizes.shape, jnp.float32)).astype(jnp.int32)
         first, left, right, *cells = (jnp.asarray(table)[row] for table, row in zip(_START_TABLES, rows, strict=True))
         nothing = jnp.int32(0)
-        return KitchenState(
+        return POOvercookedState(
             chefs=tuple(Chef(cell, jnp.int32(grid.LEFT), held=nothing, handled=nothing) for cell in cells),
             item_cells=jnp.stack([*first, right[0], left[0], right[1], left[1], right[2]]),
             chopped=nothing,
             on_plate=nothing,
-            visit_paid=jnp.bool_(False),
+            bonus_paid=jnp.bool_(False),
         )
 
-    def next_episode(self, key: jax.Array, state: KitchenState, episode: jax.Array) -> KitchenState:
-        return self.reset(key).replace(visit_paid=self.visit_bonus.carry_over(state.visit_paid, episode))
+    def next_episode(self, key: jax.Array, state: POOvercookedState, episode: jax.Array) -> POOvercookedState:
+        return self.reset(key).replace(bonus_paid=self.visit_bonus.carry_over(state.bonus_paid, episode))
 
-    def step(self, key: jax.Array, state: KitchenState, actions: tuple[jax.Array, ...]) -> tuple[KitchenState, Outcome]:
+    def step(
+        self, key: jax.Array, state: POOvercookedState, actions: tuple[jax.Array, ...]
+    ) -> tuple[POOvercookedState, Outcome]:
         if not isinstance(self.visit_bonus, VisitBonus):
             raise TypeError(f"visit_bonus must be a jaxeval.envs.visits.VisitBonus, got {self.visit_bonus!r}.")
         after = state
@@ -81,26 +83,26 @@ class POOvercooked(Env):
             after = jax.lax.optimization_barrier(_play(after, seat, action))
         after, shared, success = rewards.settle(state, after)
         visiting = grid.in_lower_zone(after.chefs[0].cell)
-        bonus, visit_paid = self.visit_bonus.pay(state.visit_paid, visiting)
+        bonus, bonus_paid = self.visit_bonus.pay(state.bonus_paid, visiting)
         reward = jnp.stack([shared + bonus.astype(jnp.float32), shared])
         metrics = {"success": success, "visits": visiting}
-        return after.replace(visit_paid=visit_paid), Outcome(reward, terminated=success, metrics=metrics)
+        return after.replace(bonus_paid=bonus_paid), Outcome(reward, terminated=success, metrics=metrics)
 
-    def observe(self, state: KitchenState, seat: int) -> jax.Array:
-        return observation.observe(state, seat)
+    def observe(self, state: POOvercookedState, seat: int) -> jax.Array:
+        return observations.observe(state, seat)
 
     def action_space(self, seat: int) -> Discrete:
         return Discrete(6)
 
-    def render_text(self, state: KitchenState) -> str:
-        return picture.as_text(state)
+    def render_text(self, state: POOvercookedState) -> str:
+        return pictures.as_text(state)
 
-    def render_rgb(self, state: KitchenState) -> np.ndarray:
-        return picture.as_rgb(state)
+    def render_rgb(self, state: POOvercookedState) -> np.ndarray:
+        return pictures.as_rgb(state)
 
 
 @jax.jit(static_argnames="seat", inline=True)
-def _play(state: KitchenState, seat: int, action: jax.Array) -> KitchenState:
+def _play(state: POOvercookedState, seat: int, action: jax.Array) -> POOvercookedState:
     """Gives the action of one seat its full effect."""
     chef = state.chefs[seat]
     target, faced = grid.neighbour(chef.cell, action), grid.neighbour(chef.cell, chef.facing)

@@ -10,7 +10,7 @@ import numpy as np
 from jaxeval import Agent, Decision, Pool, TimeStep
 from jaxeval.envs.po_overcooked import grid
 from jaxeval.envs.po_overcooked.items import ANY_TOPPING, BASES, KINDS, PLATE, TOPPINGS, has_any, is_dish, kinds
-from jaxeval.envs.po_overcooked.state import KitchenState
+from jaxeval.envs.po_overcooked.state import POOvercookedState
 
 IDLE, FETCH, LAY_DOWN, COLLECT, SERVE = range(5)
 
@@ -34,7 +34,7 @@ class Draws(NamedTuple):
 class Partner(Agent):
     """Plays seat 1: lays the topping of its dish on the divider, then serves the plate once it carries that dish.
 
-    Make one with `partner`, which describes the fields. `dish` is the set of the two foods, as `KitchenState` writes
+    Make one with `partner`, which describes the fields. `dish` is the set of the two foods, as the state writes
     sets. A value out of range makes the episode invalid. Its extras have the `dish`.
     """
 
@@ -122,10 +122,10 @@ def _pace_pool(group: str, indices: range, keeps_task: bool) -> Pool:
     return Pool.of(members, group=group, labels=np.arange(len(members), dtype=np.int32))
 
 
-def kitchen_of(agent: Agent, timestep: TimeStep, seat: int) -> KitchenState:
+def kitchen_of(agent: Agent, timestep: TimeStep, seat: int) -> POOvercookedState:
     """Returns the state for a scripted `agent`, having checked that it sits in the `seat` that its script is for."""
     name = type(agent).__name__
-    if not isinstance(timestep.state, KitchenState):
+    if not isinstance(timestep.state, POOvercookedState):
         raise TypeError(f"{name} plays POOvercooked only, but got the state {type(timestep.state).__name__}.")
     if timestep.seat != seat:
         raise ValueError(f"{name} plays seat {seat} only, but sits in seat {timestep.seat}. Change evaluate's seat.")
@@ -135,7 +135,7 @@ def kitchen_of(agent: Agent, timestep: TimeStep, seat: int) -> KitchenState:
 
 
 @jax.jit(inline=True)
-def decide(agent: Partner, task: Task, state: KitchenState, draws: Draws) -> tuple[jax.Array, Task]:
+def decide(agent: Partner, task: Task, state: POOvercookedState, draws: Draws) -> tuple[jax.Array, Task]:
     """Returns the action of a partner, and the task that it is left with."""
     chef, topping = state.chefs[1], agent.dish & ANY_TOPPING
     there = state.items_at(task.cell)
@@ -154,7 +154,7 @@ def decide(agent: Partner, task: Task, state: KitchenState, draws: Draws) -> tup
     return action, _either(planned == grid.INTERACT, Task(), task)
 
 
-def _new_task(agent: Partner, state: KitchenState, prefers_fetch: jax.Array) -> Task:
+def _new_task(agent: Partner, state: POOvercookedState, prefers_fetch: jax.Array) -> Task:
     chef, own_copy = state.chefs[1], (agent.dish & ANY_TOPPING) << 1
     copy_cell = state.cell_of(own_copy)
     on_shelf = (grid.coordinates(copy_cell)[0] == grid.WIDTH - 1) & ~has_any(own_copy, state.on_plate)
@@ -167,7 +167,7 @@ def _new_task(agent: Partner, state: KitchenState, prefers_fetch: jax.Array) -> 
     return _either((chef.held == 0) & on_shelf & (prefers_fetch | ~dish_ready), Task(FETCH, copy_cell), task)
 
 
-def _nearest_gap(state: KitchenState, cell: jax.Array) -> jax.Array:
+def _nearest_gap(state: POOvercookedState, cell: jax.Array) -> jax.Array:
     """Returns the nearest empty cell of the divider, the upper one on a tie. Ten items cannot fill its eleven."""
     divider = grid.cell_at(grid.DIVIDER_X, np.arange(1, grid.HEIGHT - 1, dtype=np.int32))
     taken = jnp.any(divider[:, None] == state.item_cells, axis=1)

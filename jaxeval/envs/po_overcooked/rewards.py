@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxeval.envs.po_overcooked.grid import DELIVERY
 from jaxeval.envs.po_overcooked.items import BASES, KINDS, NAMES, PLATE, TOPPINGS, count, has_any, is_dish, kinds
-from jaxeval.envs.po_overcooked.state import KitchenState
+from jaxeval.envs.po_overcooked.state import POOvercookedState
 
 STEP_COST, HANDLING_BONUS, DELIVERY_REWARD = 0.2, 0.5, 10
 FIRST_PLATE_STAGE = 2 * len(NAMES)  # In `Chef.handled`, after the bits of the raw and of the chopped foods.
@@ -15,7 +15,7 @@ _DISHES = np.array([KINDS[base] | KINDS[topping] for base in BASES for topping i
 
 
 @jax.jit(inline=True)
-def settle(before: KitchenState, after: KitchenState) -> tuple[KitchenState, jax.Array, jax.Array]:
+def settle(before: POOvercookedState, after: POOvercookedState) -> tuple[POOvercookedState, jax.Array, jax.Array]:
     """Returns `after` with its handling bonuses noted, the reward of the step, and whether a dish is delivered."""
     success = (after.plate_cell == DELIVERY) & is_dish(kinds(after.on_plate))
     reward = jnp.where(success, DELIVERY_REWARD, _progress(before, after)).astype(jnp.float32)
@@ -26,7 +26,7 @@ def settle(before: KitchenState, after: KitchenState) -> tuple[KitchenState, jax
     return after, reward - STEP_COST, success
 
 
-def _stage_bit(state: KitchenState, held: jax.Array) -> jax.Array:
+def _stage_bit(state: POOvercookedState, held: jax.Array) -> jax.Array:
     """Gives a bit to each raw food, each chopped food and each load of the plate; 0 to an empty hand.
 
     Nothing is ever undone, so a stage that is new to a chef is also the furthest in which it has held the item.
@@ -35,7 +35,7 @@ def _stage_bit(state: KitchenState, held: jax.Array) -> jax.Array:
     return held << jnp.where(held == PLATE, FIRST_PLATE_STAGE + count(state.on_plate), shift)
 
 
-def _progress(before: KitchenState, after: KitchenState) -> jax.Array:
+def _progress(before: POOvercookedState, after: POOvercookedState) -> jax.Array:
     """Returns the largest gain of any dish that the plate can still become."""
     plated = kinds(after.on_plate)
     newly_chopped, newly_plated = kinds(after.chopped) & ~kinds(before.chopped), plated & ~kinds(before.on_plate)

@@ -7,7 +7,7 @@ from jaxeval import Step
 from jaxeval.envs.po_overcooked.game import POOvercooked
 from jaxeval.envs.po_overcooked.items import ANY_BASE, ANY_TOPPING, count, kinds
 from jaxeval.envs.po_overcooked.rewards import FIRST_PLATE_STAGE
-from jaxeval.envs.po_overcooked.state import KitchenState
+from jaxeval.envs.po_overcooked.state import POOvercookedState
 
 _RIGHT_FOOD, _OTHER_FOOD, _LIFTED_PLATE = 2.0, -0.5, -2.0
 
@@ -23,7 +23,7 @@ def taste_shaping(step: Step) -> jax.Array:
     return _merit(after, extras["dish"]) - _merit(step.state, extras["dish"])
 
 
-def _merit(state: KitchenState, dish: jax.Array) -> jax.Array:
+def _merit(state: POOvercookedState, dish: jax.Array) -> jax.Array:
     """Scores the items that seat 0 has lifted. The plate costs, or the game's bonus would teach holding it."""
     handled = state.chefs[0].handled
     merit = jnp.where(handled >> FIRST_PLATE_STAGE != 0, _LIFTED_PLATE, 0)

@@ -25,24 +25,25 @@ class Chef(struct.PyTreeNode):
     handled: jax.Array
 
 
-class KitchenState(struct.PyTreeNode):
-    """A cell is the integer `8 * y + x`, and a set of items has the bit `1 << slot` for each.
+class POOvercookedState(struct.PyTreeNode):
+    """Where everything is.
 
-    The slots are: plate, lettuce, tomato, potato, then the left and the right copy of broccoli, onion and carrot.
+    A cell is the integer `8 * y + x`, and a set of items has the bit `1 << slot` for each. The slots are: plate,
+    lettuce, tomato, potato, then the left and the right copy of broccoli, onion and carrot.
 
     Attributes:
         chefs: the `cell`, `facing` and `held` set of each seat.
         item_cells: `[10]` the cell of each item. It follows the chef or the plate that carries it.
         chopped: the set of chopped foods.
         on_plate: the set of foods on the plate.
-        visit_paid: the flag of the `VisitBonus`.
+        bonus_paid: the flag of the `VisitBonus`.
     """
 
     chefs: tuple[Chef, ...]
     item_cells: jax.Array
     chopped: jax.Array
     on_plate: jax.Array
-    visit_paid: jax.Array
+    bonus_paid: jax.Array
 
     @property
     def plate_cell(self) -> jax.Array:
@@ -61,6 +62,6 @@ class KitchenState(struct.PyTreeNode):
         held = self.chefs[seat].held
         return held | jnp.where(held == PLATE, self.on_plate, 0)
 
-    def with_chef(self, seat: int, **changes: Any) -> "KitchenState":
+    def with_chef(self, seat: int, **changes: Any) -> "POOvercookedState":
         chefs = (chef.replace(**changes) if i == seat else chef for i, chef in enumerate(self.chefs))
         return self.replace(chefs=tuple(chefs))

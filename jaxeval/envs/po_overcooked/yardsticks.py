@@ -42,9 +42,9 @@ def still() -> Agent:
     return Still()
 
 
-def cook(partners: Partner | Pool) -> Cook | Pool:
+def cook(opponents: Partner | Pool) -> Cook | Pool:
     """Returns the `Cook` that knows the dish of a partner; for a pool of partners, a pool with one for each."""
-    kinds = partners.kinds if isinstance(partners, Pool) else (partners,)
+    kinds = opponents.kinds if isinstance(opponents, Pool) else (opponents,)
     if len(kinds) != 1 or not isinstance(kinds[0], Partner):
-        raise TypeError(f"cook takes a po_overcooked.Partner or a pool of them alone, got {partners!r}.")
-    return Pool.stacked(Cook(kinds[0].dish)) if isinstance(partners, Pool) else Cook(kinds[0].dish)
+        raise TypeError(f"cook takes a po_overcooked.Partner or a pool of them alone, got {opponents!r}.")
+    return Pool.stacked(Cook(kinds[0].dish)) if isinstance(opponents, Pool) else Cook(kinds[0].dish)

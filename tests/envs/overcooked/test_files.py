@@ -27,7 +27,7 @@ def games():
     """Returns that game under the new dynamics, under the old, and with another menu."""
     tasks = [Overcooked.from_layout("cramped_room", horizon=len(PLAN), old_dynamics=old) for old in (False, True)]
     tasks.append(Overcooked.from_grid(GRID, horizon=len(PLAN), **MENU))
-    return oc.Trajectory.from_result(je.evaluate(KEY, tasks, oc.fixed_plan(PLAN), oc.stay(), record=True))
+    return oc.Trajectory.from_result(je.evaluate(KEY, tasks, oc.fixed_plan(PLAN), oc.still(), record=True))
 
 
 def assert_same(got, expected):
@@ -188,4 +188,4 @@ def test_bad_trials(tmp_path, edit, message):
 
 def test_a_result_without_steps_is_refused():
     with pytest.raises(ValueError, match="record=True"):
-        oc.Trajectory.from_result(jax.eval_shape(je.evaluate, KEY, games()[0].env, oc.stay(), oc.stay()))
+        oc.Trajectory.from_result(jax.eval_shape(je.evaluate, KEY, games()[0].env, oc.still(), oc.still()))

@@ -100,7 +100,7 @@ def test_kitchens_of_one_shape_compile_once_and_x64_works():
         tasks = [Overcooked.from_grid(BOOTH, cook_time=1, delivery_reward=value) for value in values[:2]]
         tasks.append(Overcooked.from_layout("cramped_room", old_dynamics=values[2]))
         assert len(je.Pool.of(tasks).kinds) == 1
-        return np.asarray(je.evaluate(KEY, tasks, cooks, oc.stay()).returns).ravel().tolist()
+        return np.asarray(je.evaluate(KEY, tasks, cooks, oc.still()).returns).ravel().tolist()
 
     with jax.enable_x64():
         assert returns(1, 2, False) == [1, 2, 0]
@@ -113,7 +113,7 @@ def test_everything_traces_under_x64():
     game = oc.generate((6, 5), observation="features", rnd_obj_prob_thresh=0.5, generate_all_orders={"n": 2})
     players = oc.mixture([oc.Cook(), oc.GreedyHuman(), oc.GreedyHuman(1.0, 1.0), oc.random_player()])
     with jax.enable_x64():
-        result = jax.eval_shape(lambda: je.evaluate(KEY, game, players, oc.stay(), record=True))
+        result = jax.eval_shape(lambda: je.evaluate(KEY, game, players, oc.still(), record=True))
     assert result.trajectory.obs[0].shape == (1, 1, 1, 401, 96)
 
 

@@ -25,7 +25,7 @@ def first_state(step):
 def test_a_new_kitchen_each_episode_follows_the_schedule():
     orders = {"generate_all_orders": {"n": 3}, "generate_bonus_orders": {"min_size": 1}, "cook_time": 5}
     game = oc.generate((6, 5), feature_types="PODST", schedule=growing, horizon=150, **orders)
-    result = je.evaluate(KEY, game, oc.GreedyHuman(), oc.stay(), num_episodes=4, num_runs=12, record=first_state)
+    result = je.evaluate(KEY, game, oc.GreedyHuman(), oc.still(), num_episodes=4, num_runs=12, record=first_state)
     kitchens = take(jax.device_get(result.trajectory), (0, slice(None), slice(None), 0))
     floor = (kitchens.terrain == 0).sum(-1)
     assert np.all(floor[:, [0, 2]] == [6, 12])

@@ -31,7 +31,7 @@ def assert_distribution(actions, weights):
 
 def test_random_players_and_mixtures():
     assert_distribution(draws(oc.random_player(interact=False, wait_prob=0.6)), [1, 1, 1, 1, 6, 0])
-    mixed = oc.mixture([oc.random_player(), oc.stay(), oc.fixed_plan(["Interact"])], [6, 2, 1])
+    mixed = oc.mixture([oc.random_player(), oc.still(), oc.fixed_plan(["Interact"])], [6, 2, 1])
     assert_distribution(draws(mixed), [1, 1, 1, 1, 3, 2])
 
 
@@ -72,6 +72,13 @@ def test_cooks_serve_in_every_classic_kitchen_and_seat():
     fills = np.asarray(result.metrics["potting_onion"]).reshape(*returns.shape, 2)[0, :, 0].sum(1)
     share = dict(zip(pool.names, fills[:, 1] / fills.sum(1), strict=True))
     assert share["server"] < 0.1 < 0.5 < share["filler"]
+
+
+def test_the_training_cooks_serve_and_are_not_the_test_cooks():
+    kitchens = [padded(name) for name in oc.LAYOUTS[:5] for _ in oc.train_pool()]
+    assert je.evaluate(KEY, kitchens, Cook(), [*oc.train_pool()] * 5).returns.min() >= 20
+    habits = {tuple(map(float, jax.tree.leaves(cook))) for cook in (*oc.train_pool(), *oc.eval_pool())}
+    assert len(habits) == 16 + 10
 
 
 def test_a_cook_works_alone():

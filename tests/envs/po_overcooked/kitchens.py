@@ -36,7 +36,7 @@ def kitchen(ego=(1, 5, LEFT), partner=(5, 5, LEFT), held=(None, None), at=None, 
         Chef(cells(chef[:2]), np.int32(chef[2]), bits() if slot is None else bits(slot), bits())
         for chef, slot in zip((ego, partner), held, strict=True)
     )
-    return po.KitchenState(chefs, cells([*places.values()]), bits(*chopped, *on_plate), bits(*on_plate), np.False_)
+    return po.POOvercookedState(chefs, cells([*places.values()]), bits(*chopped, *on_plate), bits(*on_plate), np.False_)
 
 
 def layout(state):

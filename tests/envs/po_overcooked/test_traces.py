@@ -21,7 +21,7 @@ def states_of(data):
     places, facing = cells(data["player_pos"]), data["player_dir"].astype(np.int32)
     nothing = np.zeros_like(held[..., 0])
     chefs = tuple(Chef(places[..., seat], facing[..., seat], held[..., seat], nothing) for seat in range(2))
-    return po.KitchenState(
+    return po.POOvercookedState(
         chefs, cells(data["item_pos"]), as_set(data["chopped"]), as_set(data["on_plate"]), nothing.astype(bool)
     )
 
@@ -70,7 +70,7 @@ def test_reference_episodes(path):
         np.testing.assert_allclose(take(observations[seat], reached), data[name][reached], rtol=0, atol=1e-6)
         np.testing.assert_array_equal(highest_levels(states.chefs[seat].handled), data["paid"][reached][:, seat])
         states = states.with_chef(seat, handled=0)
-    jax.tree.map(np.testing.assert_array_equal, states.replace(visit_paid=False), take(recorded, reached))
+    jax.tree.map(np.testing.assert_array_equal, states.replace(bonus_paid=False), take(recorded, reached))
 
     steps = np.nonzero(played)
     rewards = np.stack([data["reward"][steps]] * 2, -1)

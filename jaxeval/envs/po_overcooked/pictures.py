@@ -5,7 +5,7 @@ import numpy as np
 from jaxeval.envs.canvas import Canvas, Colour
 from jaxeval.envs.po_overcooked import grid
 from jaxeval.envs.po_overcooked.items import NAMES, PLATE
-from jaxeval.envs.po_overcooked.state import KitchenState
+from jaxeval.envs.po_overcooked.state import POOvercookedState
 
 _ARROWS = {grid.LEFT: "<", grid.RIGHT: ">", grid.DOWN: "v", grid.UP: "^"}
 _DIRECTIONS = {grid.LEFT: (-1, 0), grid.RIGHT: (1, 0), grid.DOWN: (0, 1), grid.UP: (0, -1)}
@@ -28,7 +28,7 @@ _FOOD_COLOURS = {
 _OUTLINE, _WHITE = (40, 36, 32), (255, 255, 255)
 
 
-def as_text(state: KitchenState) -> str:
+def as_text(state: POOvercookedState) -> str:
     """Returns the map with two characters to a cell, then what the hands and the plate hold, then a legend."""
     cells = {cell: {"#": "##", " ": "  "}.get(mark, f"{mark} ") for cell, mark in _terrain().items()}
     for slot in _loose_items(state):
@@ -42,7 +42,7 @@ def as_text(state: KitchenState) -> str:
     return "\n".join([*rows, *hands, f"on the plate: {_describe(state, state.on_plate)}", _LEGEND])
 
 
-def as_rgb(state: KitchenState) -> np.ndarray:
+def as_rgb(state: POOvercookedState) -> np.ndarray:
     """Returns `[row, column, 3]` uint8, with the zone that seat 0 cannot see darkened."""
     canvas = Canvas(grid.WIDTH, grid.HEIGHT, _PIXELS_PER_CELL, background=(150, 138, 122))
     for cell, mark in _terrain().items():
@@ -68,15 +68,15 @@ def _slots(items: object) -> list[int]:
     return [slot for slot in range(len(NAMES)) if np.asarray(items) >> slot & 1]
 
 
-def _loose_items(state: KitchenState) -> list[int]:
+def _loose_items(state: POOvercookedState) -> list[int]:
     return _slots(~state.on_plate)
 
 
-def _is_chopped(state: KitchenState, slot: int) -> bool:
+def _is_chopped(state: POOvercookedState, slot: int) -> bool:
     return slot in _slots(state.chopped)
 
 
-def _describe(state: KitchenState, items: object) -> str:
+def _describe(state: POOvercookedState, items: object) -> str:
     return ", ".join("chopped " * _is_chopped(state, slot) + NAMES[slot] for slot in _slots(items)) or "nothing"
 
 
@@ -91,7 +91,7 @@ def _draw_chef(canvas: Canvas, x: float, y: float, dx: int, dy: int, colour: Col
     canvas.polygon([(x + 0.55 * dx, y + 0.55 * dy), *shoulders], colour)
 
 
-def _draw_item(canvas: Canvas, state: KitchenState, slot: int, x: float, y: float, size: float) -> None:
+def _draw_item(canvas: Canvas, state: POOvercookedState, slot: int, x: float, y: float, size: float) -> None:
     """Draws the plate with its foods in a circle, a raw food as one piece and a chopped one as three."""
     if 1 << slot == PLATE:
         _draw_pieces(canvas, x, y, 0, 0.4 * size, [_WHITE])

@@ -20,7 +20,7 @@ from jaxeval.envs.po_overcooked.items import (
     has_any,
     kinds,
 )
-from jaxeval.envs.po_overcooked.state import Chef, KitchenState
+from jaxeval.envs.po_overcooked.state import Chef, POOvercookedState
 
 # A flag for each way to face, then one that any way sets.
 _FACING_BITS = np.array([1 << grid.LEFT, 1 << grid.RIGHT, 1 << grid.DOWN, 1 << grid.UP, ~0], np.int32)
@@ -33,7 +33,7 @@ _CHOPPED_ORDER = np.array([TOMATO, LETTUCE, ONION, CARROT, POTATO, BROCCOLI], np
 
 
 @jax.jit(static_argnames="seat", inline=True)
-def observe(state: KitchenState, seat: int) -> jax.Array:
+def observe(state: POOvercookedState, seat: int) -> jax.Array:
     """Returns `[105]` float32: 14 positions of three values each, then 63 flags."""
     own, other = state.chefs[seat], state.chefs[1 - seat]
     return jnp.concatenate([_positions(state, own, other), _flags(state, seat)])
@@ -43,7 +43,7 @@ def _sees(chef: Chef, cell: Any) -> jax.Array:
     return grid.in_lower_zone(cell) == grid.in_lower_zone(chef.cell)
 
 
-def _positions(state: KitchenState, own: Chef, other: Chef) -> jax.Array:
+def _positions(state: POOvercookedState, own: Chef, other: Chef) -> jax.Array:
     cells = jnp.concatenate([jnp.array([own.cell, other.cell, grid.BOARD, grid.DELIVERY], jnp.int32), state.item_cells])
     origins = jnp.where(np.arange(len(cells)) == 0, 0, own.cell)  # The seat's own position is absolute.
     (x, y), (origin_x, origin_y) = grid.coordinates(cells), grid.coordinates(origins)
@@ -51,7 +51,7 @@ def _positions(state: KitchenState, own: Chef, other: Chef) -> jax.Array:
     return (triples.astype(jnp.float32) / np.array([grid.WIDTH, grid.HEIGHT, 1], np.float32)).ravel()
 
 
-def _flags(state: KitchenState, seat: int) -> jax.Array:
+def _flags(state: POOvercookedState, seat: int) -> jax.Array:
     own, other = state.chefs[seat], state.chefs[1 - seat]
     faced = grid.neighbour(own.cell, own.facing)
     visible, carried, ahead = as_set(_sees(own, state.item_cells)), state.carried(seat), state.items_at(faced)
