@@ -10,13 +10,14 @@ from jaxeval.envs.po_overcooked import taste_shaping
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
-    """The settings of one suite. All kinds of agent get the same, and so about the same number of steps.
+    """The settings of one suite. All kinds of agent play the same number of episodes.
 
     Attributes:
         ppo: the settings of training.
         agent: the kind that is trained unless another is asked for.
         width: the size of the hidden layers.
         pace: fields of a `PaceAgent` that differ from that, and from the suite's history.
+        generalist: settings of `ppo` that differ for the feed-forward generalist.
         self_play: the agent plays with itself, in every seat, and not with the suite's training pool.
     """
 
@@ -24,6 +25,7 @@ class Recipe:
     agent: str = "pace"
     width: int = 64
     pace: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    generalist: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     self_play: bool = False
 
 
@@ -81,6 +83,7 @@ PO_OVERCOOKED = Recipe(
     ),
     width=128,
     pace=_SMALL_ENCODER | {"pooling": "max"},
+    generalist={"shaping": None},  # It cannot remember a taste, so that reward would be mere noise.
 )
 PREDATOR_PREY = Recipe(
     PPO(

@@ -44,7 +44,8 @@ def train(
     recipe, kind = chosen.recipe, agent or chosen.recipe.agent
     pool = None if recipe.self_play else chosen.pools["train"]()
     env, opponents = (pool, None) if chosen.env is None else (chosen.env, pool)
-    ppo = recipe.ppo if updates is None else _stretched(recipe.ppo, updates)
+    ppo = dataclasses.replace(recipe.ppo, **recipe.generalist) if kind == "generalist" else recipe.ppo
+    ppo = ppo if updates is None else _stretched(ppo, updates)
     seat: Any = "all" if recipe.self_play else 0
 
     def evaluation(current: Learner) -> Result:
