@@ -116,7 +116,7 @@ class PaceAgent(Learner):
             raise ValueError(f"This PaceAgent reads {self.history_spec.record}. Add them to the history's record.")
         actions = actions if isinstance(actions, tuple) else (actions,)
         parts = [action_features(*pair, num_leading) for pair in zip(actions, self.record_sizes[1:], strict=False)]
-        features = jnp.concatenate([flattened(obs, num_leading), *parts], -1)
+        features = _side_by_side(flattened(obs, num_leading), *parts)
         if features.shape[-1] != sum(self.record_sizes) or len(actions) != len(parts):
             raise ValueError(
                 f"The weights of PaceAgent are for records of shape ({sum(self.record_sizes)},) with "
@@ -129,7 +129,7 @@ class PaceAgent(Learner):
         if self.activate_after_pooling:
             pooled = ACTIVATIONS[self.activation](pooled)
         latent = jax.nn.relu(self._apply("latent", pooled))
-        outputs = self._heads(jnp.concatenate([obs, latent], -1))
+        outputs = self._heads(_side_by_side(obs, latent))
         return latent, outputs._replace(identity=self._apply("identity", latent))
 
     def _blocks(self) -> dict[str, tuple[Any, ...]]:
@@ -151,3 +151,8 @@ class PaceAgent(Learner):
         observers, actors = (peers if field.startswith("peer") else [seat] for field in self.history_spec.record)
         sizes = sum(obs_size(env, other) for other in observers), *(action_size(env, other) for other in actors)
         return self.replace(record_sizes=sizes)
+
+
+def _side_by_side(*parts: jax.Array) -> jax.Array:
+    # Without the barrier, XLA computes the parts inside the concatenation, one number at a time.
+    return jnp.concatenate(jax.lax.optimization_barrier(parts), -1)

@@ -1,5 +1,6 @@
 """The bodies of Predator-Prey-W, and how they move."""
 
+import functools
 from typing import Any
 
 import jax
@@ -82,4 +83,6 @@ def _contact_forces(state: PredatorPreyState) -> jax.Array:
     overlaps = _SOFTNESS * jax.nn.softplus((reach - distances) / _SOFTNESS)
     # A body has no direction from itself, or from another on the very same spot: its offset of 0 gives no force.
     strengths = _STIFFNESS * overlaps / jnp.where(distances > 0, distances, 1)
-    return jnp.sum(strengths[..., None] * offsets, axis=1)
+    # Body by body: on a CPU, reducing so short an axis takes longer than all the rest of the step.
+    strengths = jax.lax.optimization_barrier(strengths)
+    return functools.reduce(jnp.add, (strengths[:, body, None] * offsets[:, body] for body in range(len(bodies))))
