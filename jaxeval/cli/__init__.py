@@ -1,6 +1,7 @@
 """The `jaxeval` command."""
 
 import contextlib
+import gc
 import os
 import sys
 import traceback
@@ -31,6 +32,7 @@ def main(args: Sequence[str] | None = None) -> None:
     if args is None:
         _use_every_core()
         _keep_compiled_programs()
+        gc.freeze()  # Spares the collector every object of the imports, while tracing and at the exit.
     try:
         tyro.extras.subcommand_cli_from_dict(_COMMANDS, prog="jaxeval", args=args)
     except (ValueError, TypeError, OSError, ImportError, NotImplementedError) as error:

@@ -83,7 +83,7 @@ class Plan:
         self._carried: Shapes = None
         # Behind its own jit, the game is traced once: for its shapes here, and then reused under vmap.
         self._game = jax.jit(self._play_game, inline=True)
-        scalar, progress = jax.ShapeDtypeStruct((), jnp.int32), jax.ShapeDtypeStruct((2,), jnp.float32)
+        scalar, progress = jnp.zeros((), jnp.int32), jnp.zeros(2, jnp.float32)
         self.entries = self._game.eval_shape(scalar, scalar, progress)
         self.bytes_per_game = trees.num_bytes((self.entries, self._carried))
         batch_size = job.batch_size or budget.default_batch_size(job.mesh, job.platform, self.bytes_per_game)
