@@ -43,7 +43,8 @@ def train(
     chosen, (init_key, train_key, eval_key) = make_suite(suite, layout), jax.random.split(key_of(seed), 3)
     recipe, kind = chosen.recipe, agent or chosen.recipe.agent
     pool = None if recipe.self_play else chosen.pools["train"]()
-    env, opponents = (pool, None) if chosen.env is None else (chosen.env, pool)
+    env: Any = pool if chosen.env is None else chosen.env
+    opponents = None if chosen.env is None else pool
     ppo = dataclasses.replace(recipe.ppo, **recipe.generalist) if kind == "generalist" else recipe.ppo
     ppo = ppo if updates is None else _stretched(ppo, updates)
     seat: Any = "all" if recipe.self_play else 0
@@ -99,7 +100,7 @@ def _untrained(kind: str, key: jax.Array, env: Any, labels: Any, suite: Suite) -
         return baselines.EmbeddingAgent.create(key, env, widths=widths, activation="tanh")
     if labels is None:
         raise ValueError("In self-play, a PACE agent has nobody to identify. Use --agent generalist or recurrent.")
-    fields = dict.fromkeys(("widths", "record_widths", "latent_widths"), widths) | {
+    fields: dict[str, Any] = dict.fromkeys(("widths", "record_widths", "latent_widths"), widths) | {
         "history_spec": HistorySpec(recipe.ppo.num_episodes, record=suite.record),
         "identity_sizes": tuple((np.reshape(labels, (len(labels), -1)).max(0) + 1).tolist()),
         **recipe.pace,

@@ -60,9 +60,11 @@ class Table:
         """Returns only the rows that sum up others: each group, each seat and the whole pool."""
         if not self.num_totals:
             raise ValueError("This table has no rows that sum up others. Use it as it is.")
-        start = self._num_entries
-        parts = ((column.header, column.values, column.low, column.high) for column in self.columns)
-        columns = tuple(Column(header, *(x if x is None else x[start:] for x in rest)) for header, *rest in parts)
+        rows = slice(self._num_entries, None)
+        columns = tuple(
+            Column(one.header, one.values[rows], *(end if end is None else end[rows] for end in (one.low, one.high)))
+            for one in self.columns
+        )
         return dataclasses.replace(self, columns=columns, num_totals=0)
 
     def to_markdown(self) -> str:
