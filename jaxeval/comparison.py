@@ -21,19 +21,22 @@ class Comparison:
         difference: the difference of the overall means, with its own interval.
         by_case: `[case]` likewise.
         win_rate: the share of (unit, case) pairs in which the first is ahead; a tie counts half.
-        table: both means and their difference, for each case, group and seat.
     """
 
     difference: stats.Interval
     by_case: stats.Interval
     win_rate: jax.Array
-    table: Table
+    _table: Table
+
+    def table(self) -> Table:
+        """Returns both means and their difference, for each case, group and seat."""
+        return self._table
 
     def __repr__(self) -> str:
-        return repr(self.table)
+        return repr(self._table)
 
     def _repr_html_(self) -> str:
-        return self.table._repr_html_()
+        return self._table._repr_html_()
 
 
 def compare(
@@ -76,7 +79,7 @@ def compare(
         difference=units.interval(differences, len(first.cases.seats), population, confidence, flags=False),
         by_case=stats.paired_difference(*scores, confidence),
         win_rate=stats.paired_win_rate(*scores),
-        table=dataclasses.replace(table, title=title, notes=notes),
+        _table=dataclasses.replace(table, title=title, notes=notes),
     )
 
 

@@ -23,14 +23,20 @@ NOT_CONSTRUCTED = {
     *("Overcooked", "OvercookedState", "POOvercookedState", "PredatorPreyState", "Partner"),
 }
 
-INTRODUCTION = """# API reference
+# Fields that only jaxeval itself reads.
+INTERNAL = {"Result.cases", "Table.columns", "Table.num_totals"}
+
+PROTOCOL_FIELDS = "`, `".join(Protocol.__dataclass_fields__)
+INTRODUCTION = f"""# API reference
 
 This page lists all that is public. A program that uses only these names and the [commands](command-line.md) keeps
-working in later releases. Other modules, and names that start with an underscore, may change. A class without a
+working in later releases. Other modules, and members that are not listed here, may change. A class without a
 signature comes from a function or from one of its own methods. `help(name)` describes the arguments and array axes.
 
 Arguments come in the order `key, env, agent, opponents`. Results have the axes `[case, run, episode, step]`, and
 statistics take `[unit, case]`, as rliable does. Pytree classes also have flax's `replace`.
+
+`Result.protocol` has `{PROTOCOL_FIELDS}`.
 """
 
 
@@ -59,7 +65,8 @@ def members(cls):
             if not (contract and (hasattr(contract, name) or name in contract.__annotations__)):
                 value = getattr(cls, name, None)
                 found.setdefault(name, parameters(value) if inspect.isroutine(value) else None)
-    return {name: words for name, words in found.items() if not name.startswith("_") and name != "replace"}
+    public = [name for name in found if not name.startswith("_") and name != "replace"]
+    return {name: found[name] for name in public if f"{cls.__name__}.{name}" not in INTERNAL}
 
 
 def signature_of(name, value):

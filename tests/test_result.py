@@ -88,13 +88,13 @@ def test_a_comparison_has_the_interval_of_the_differences():
     assert_t_interval(comparison.difference, (other - RETURNS).mean((0, 2)))
     assert_t_interval(comparison.by_case, (other - RETURNS).mean(2).T)
     assert comparison.win_rate == pytest.approx(np.mean(other.mean(2) > RETURNS.mean(2)))
-    assert comparison.table.to_pandas()["difference low"].iloc[-1] == comparison.difference.low
+    assert comparison.table().to_pandas()["difference low"].iloc[-1] == comparison.difference.low
     assert "new less old" in str(comparison)
 
 
 def test_a_comparison_says_whose_episodes_were_cut_short():
     whole = result_of(np.ones((2, 3, 1)))
-    notes = je.compare(whole, whole.replace(truncated=np.ones((2, 3, 1), bool)), names=("a", "b")).table.notes
+    notes = je.compare(whole, whole.replace(truncated=np.ones((2, 3, 1), bool)), names=("a", "b")).table().notes
     assert [note for note in notes if "truncated" in note] == [
         "b: 6 of 6 episodes were truncated, and count as they stood."
     ]

@@ -111,7 +111,7 @@ class _CallNnx:
 class PolicyAgent(Agent):
     """A policy with its weights. `AgentOptions` describes the other fields."""
 
-    params: Any
+    params: Any = struct.field(repr=False)
     call: Callable[..., Any] = struct.field(pytree_node=False)
     memory: Any = None
     greedy: bool = struct.field(pytree_node=False, default=False)

@@ -25,8 +25,9 @@ class EmbeddingAgent(Learner):
     `greedy`, that is the encoder's mean.
 
     Attributes:
-        num_tasks: one more than the highest task id. `create` reads it from the pool. Other ids make an invalid
-            episode.
+        num_tasks: one more than the highest task id. `create` reads it from the pool.
+        unknown_tasks: the lower ids that the pool lacks. The encoder knows nothing of these or of higher ones, so
+            they make the episode invalid.
         latent_size: the numbers in a latent.
         embedding_widths: the hidden layers of the encoder, and of the inference network.
         window: the observations that the inference network reads.
@@ -36,6 +37,7 @@ class EmbeddingAgent(Learner):
     """
 
     num_tasks: int = struct.field(pytree_node=False, default=1)
+    unknown_tasks: tuple[int, ...] = struct.field(pytree_node=False, default=())
     latent_size: int = struct.field(pytree_node=False, default=2)
     embedding_widths: tuple[int, ...] = struct.field(pytree_node=False, default=(20, 20))
     window: int = struct.field(pytree_node=False, default=6)
@@ -46,7 +48,8 @@ class EmbeddingAgent(Learner):
     @classmethod
     def create(cls, key: jax.Array, env: Env | Pool, *, seat: int = 0, **fields: Any) -> Self:
         if isinstance(env, Pool) and isinstance(env.labels, np.ndarray | jax.Array):
-            fields.setdefault("num_tasks", int(env.labels.max()) + 1)
+            ids = set(env.labels.ravel().tolist())
+            fields = {"num_tasks": max(ids) + 1, "unknown_tasks": sorted(set(range(max(ids))) - ids)} | fields
         return super().create(key, env, seat=seat, **fields)
 
     def init(self, key: jax.Array) -> jax.Array:
@@ -100,7 +103,8 @@ class EmbeddingAgent(Learner):
 
     def _outputs(self, inputs: dict[str, jax.Array]) -> tuple[Gaussian, jax.Array, Outputs]:
         task = jax.nn.one_hot(inputs["task"], self.num_tasks)
-        task = jnp.where(task.any(-1, keepdims=True), task, jnp.nan)
+        known = np.isin(np.arange(self.num_tasks), self.unknown_tasks, invert=True)
+        task = jnp.where(task.any(-1, keepdims=True, where=known), task, jnp.nan)
         encoder = self._encoded(task)
         latent = encoder.mean + jnp.exp(encoder.log_std) * inputs["noise"]
         outputs = self._heads(jnp.concatenate([inputs["obs"], latent], -1))

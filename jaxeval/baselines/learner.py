@@ -36,7 +36,7 @@ class Learner(Agent):
         greedy: plays the best action in place of a sample.
     """
 
-    params: Any
+    params: Any = struct.field(repr=False)
     obs_size: int = struct.field(pytree_node=False)
     action_shape: tuple[int, ...] | None = struct.field(pytree_node=False)
     action_size: int = struct.field(pytree_node=False)

@@ -80,7 +80,7 @@ def _of_one_seat(
     steps = result.trajectory
     if ppo.shaping is not None:
         # Added before packing, so that a seat also gets what is paid while others move.
-        shaping = _remaining(update, ppo.shaping_updates) * steps.metrics["shaping"]
+        shaping = _remaining(update, ppo.shaping_updates or ppo.num_updates) * steps.metrics["shaping"]
         result = result.replace(trajectory=steps.replace(rewards=steps.rewards + shaping[..., None]))
     counts, slots = result.lengths.sum(-1).reshape(-1, 1), jnp.arange(num_decisions)
     valid = slots < counts
@@ -99,7 +99,7 @@ def _of_one_seat(
         bonus = identification_bonus(
             batch["identity"][:, None], labels, valid[:, None], sizes=identity_sizes, mode=ppo.bonus_mode
         )
-        share = _remaining(update, ppo.bonus_updates)
+        share = _remaining(update, ppo.bonus_updates or ppo.num_updates)
         rewards = bonus.added_to(rewards[:, None], jnp.where(share > 0, ppo.bonus * share, 0))[:, 0]
     advantages, targets = gae(
         ppo.reward_scale * rewards, values, valid=valid, discount=ppo.discount, gae_lambda=ppo.gae_lambda

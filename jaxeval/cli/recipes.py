@@ -79,7 +79,6 @@ PO_OVERCOOKED = Recipe(
         warm_up_updates=20,
         reward_scale=0.3,
         shaping=taste_shaping,
-        shaping_updates=1200,
     ),
     width=128,
     pace=_SMALL_ENCODER | {"pooling": "max"},

@@ -52,4 +52,4 @@ def compare(
     outputs, results = Outputs(out, plot), (jaxeval.load_result(first), jaxeval.load_result(second))
     names = (first.stem, second.stem) if first.stem != second.stem else (str(first), str(second))
     comparison = jaxeval.compare(*results, metric, names=names, population=population)
-    outputs.write(comparison.table, dict(zip(names, results, strict=True)), metric)
+    outputs.write(comparison.table(), dict(zip(names, results, strict=True)), metric)

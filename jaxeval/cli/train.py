@@ -83,8 +83,8 @@ def _stretched(ppo: baselines.PPO, updates: int) -> baselines.PPO:
     return dataclasses.replace(
         ppo,
         num_updates=updates,
-        bonus_updates=max(round(factor * ppo.bonus_updates), 1),
-        shaping_updates=max(round(factor * ppo.shaping_updates), 1),
+        bonus_updates=ppo.bonus_updates and max(round(factor * ppo.bonus_updates), 1),
+        shaping_updates=ppo.shaping_updates and max(round(factor * ppo.shaping_updates), 1),
         warm_up_updates=round(factor * ppo.warm_up_updates),
     )
 

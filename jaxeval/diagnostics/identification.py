@@ -69,7 +69,7 @@ def identification_bonus(
     *,
     sizes: Sequence[int] | None = None,
     value: Literal["accuracy", "entropy"] = "accuracy",
-    mode: Literal["full", "diff", "max_full", "max_diff"] = "diff",
+    mode: Literal["full", "diff", "max_full", "max_diff"] = "full",
     episodes_per_interaction: int | None = None,
 ) -> IdentificationBonus:
     """Returns the reward for knowing the peers, averaged over them.

@@ -70,7 +70,7 @@ def train_pool() -> Pool:
     return task_pool([Point(goal, bonus=10.0) for goal in goals], {"train": range(len(goals))})
 
 
-def random_pool(key: jax.Array, count: int) -> Pool:
-    """Returns `count` tasks with goals drawn uniformly from -2 to 2 on each axis, as `task_pool` makes them."""
-    goals = jax.random.uniform(key, (count, 2), minval=-2, maxval=2)
-    return task_pool([Point(goal) for goal in goals], {"random": range(count)})
+def random_pool(key: jax.Array, num_tasks: int) -> Pool:
+    """Returns `num_tasks` tasks as `task_pool` makes them, with goals uniform from -2 to 2 on each axis."""
+    goals = jax.random.uniform(key, (num_tasks, 2), minval=-2, maxval=2)
+    return task_pool([Point(goal) for goal in goals], {"random": range(num_tasks)})

@@ -37,8 +37,8 @@ def test_the_shipped_agent_reaches_every_goal_with_one_latent_an_episode():
 
 def test_an_unknown_task_is_an_invalid_episode():
 
-    result = je.evaluate(KEY, point.random_pool(KEY, 3), untrained())
-    assert result.invalid.ravel().tolist() == [False, False, True]
+    agent = EmbeddingAgent.create(KEY, task_pool([point.Point()] * 3, {"train": [0, 2]}), widths=(2,))
+    assert je.evaluate(KEY, point.random_pool(KEY, 4), agent).invalid.ravel().tolist() == [False, True, False, True]
 
 
 @pytest.mark.parametrize(

@@ -62,6 +62,8 @@ def test_shaping_fades_and_is_scaled_with_the_reward():
     for update, per_step in ((0, 0.5), (1, 0.4), (4, 0.1), (8, 0.1)):
         runs, _ = prepare(agent, result, ppo, update, 2, ())
         np.testing.assert_allclose(runs.targets, [[2 * per_step, per_step]], atol=1e-5)
+    runs, _ = prepare(agent, result, dataclasses.replace(ppo, shaping_updates=None), 3, 2, ())
+    assert runs.targets[0, 1] == pytest.approx(0.1 + 0.4 * 6 / 9, abs=1e-5)  # It fades over all nine updates.
     with pytest.raises(ValueError, match=r"one number, got shape \(2,\)"):
         collect(KEY, env, agent, Constant(), 0, dataclasses.replace(ppo, shaping=lambda step: step.metrics["help"]))
 

@@ -42,7 +42,15 @@ class Copycat(Echo):
 
 GAME, POOL = Copycat(max_steps=1), je.Pool.of([Constant(i) for i in range(3)], labels=[0, 1, 2])
 SETTINGS = PPO(
-    30, num_episodes=4, num_runs=16, num_minibatches=2, learning_rate=0.01, gae_lambda=0, bonus=0.1, warm_up_updates=2
+    30,
+    num_episodes=4,
+    num_runs=16,
+    num_minibatches=2,
+    learning_rate=0.01,
+    gae_lambda=0,
+    bonus=0.1,
+    bonus_updates=10,
+    warm_up_updates=2,
 )
 
 
@@ -154,6 +162,9 @@ def test_the_shipped_pace_agent_adapts():
         (POOL, {"num_minibatches": 100}, "too few"),
         (POOL, {"num_episodes": 101}, "outlasts"),
         (POOL, {"discount": 1.5}, "from 0 to 1"),
+        (POOL, {"warm_up_updates": 30}, "below num_updates"),
+        (POOL, {"bonus_mode": "most"}, "one of"),
+        (POOL, {"bonus_updates": 0}, "positive integer"),
     ],
 )
 def test_bad_settings(pool, changes, message):

@@ -18,7 +18,9 @@ def taste_shaping(step: Step) -> jax.Array:
     The game pays all nine dishes alike until delivery, so a learner settles on the handiest before it finds out that
     the choice matters.
     """
-    (extras,) = step.opponent_extras
+    (extras,) = step.opponent_extras if isinstance(step.opponent_extras, tuple) else ({},)
+    if "dish" not in extras:
+        raise ValueError("taste_shaping needs the agent in seat 0, and only po_overcooked.Partner as opponents.")
     after, _ = POOvercooked().step(jax.random.key(0), step.state, step.actions)  # The rules draw nothing.
     return _merit(after, extras["dish"]) - _merit(step.state, extras["dish"])
 

@@ -35,3 +35,8 @@ def test_a_cook_that_knows_the_dish_earns_both_payments():
     pool = po.eval_pool()
     paid = je.evaluate(KEY, ENV, po.cook(pool), pool, record=po.taste_shaping).trajectory
     np.testing.assert_array_equal(paid.sum(-1), np.full((9, 1, 1), 4))
+
+
+def test_it_needs_a_partner_with_a_taste():
+    with pytest.raises(ValueError, match="Partner as opponents"):
+        je.evaluate(KEY, ENV, po.still(), po.still(), record=po.taste_shaping)
