@@ -122,10 +122,9 @@ def train(
 def _opponents_of(agent: Learner, opponents: Any, env: Any) -> Any:
     if not isinstance(opponents, str):
         return opponents
-    num_others = (env.kinds[0] if isinstance(env, Pool) else env).num_players - 1
-    if opponents != "self" or not num_others:
+    if opponents != "self" or (env.kinds[0] if isinstance(env, Pool) else env).num_players == 1:
         raise ValueError(f"opponents is a pool, 'self' for several players, or None for one. Got {opponents!r}.")
-    return agent if num_others == 1 else [(agent,) * num_others]
+    return agent
 
 
 def _identity_sizes(agent: Learner, ppo: PPO, shapes: Result) -> tuple[int, ...]:

@@ -50,7 +50,7 @@ def train(
     seat: Any = "all" if recipe.self_play else 0
 
     def evaluation(current: Learner) -> Result:
-        others = [(current,) * (env.num_players - 1)] if recipe.self_play else opponents
+        others = current if recipe.self_play else opponents
         return evaluate(eval_key, env, current, others, num_episodes=chosen.episodes, num_runs=4 * ppo.num_runs)
 
     checkpoint = out.expanduser().with_name(f"{out.name}.checkpoint")
