@@ -7,8 +7,8 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
+from jaxeval._arguments import is_concrete, is_int, positive_int
 from jaxeval.core.agent import Agent
-from jaxeval.core.arguments import is_concrete, is_int, positive_int
 from jaxeval.core.env import Env
 from jaxeval.core.history import History, HistorySpec
 from jaxeval.core.keys import root_key

@@ -11,7 +11,7 @@ from flax import struct
 from jax.experimental import multihost_utils
 
 from jaxeval import stats
-from jaxeval.core.arguments import is_concrete, is_int
+from jaxeval._arguments import is_concrete, is_int
 from jaxeval.core.history import History, HistorySpec
 from jaxeval.core.protocol import Cases, Protocol
 from jaxeval.core.records import Record

@@ -11,9 +11,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jaxeval._arguments import positive_int
 from jaxeval.core import trees
 from jaxeval.core.agent import Agent, Decision, TimeStep
-from jaxeval.core.arguments import positive_int
 from jaxeval.core.env import Env, Outcome, overrides
 from jaxeval.core.history import HistorySpec
 from jaxeval.core.spaces import Box, Discrete, Space

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 from flax import struct
 from jax.typing import ArrayLike
 
+from jaxeval._arguments import is_concrete, positive_int
 from jaxeval.core import trees
-from jaxeval.core.arguments import is_concrete, positive_int
 from jaxeval.core.trees import PyTree
 
 RECORD_FIELDS = ("obs", "actions", "rewards", "peer_obs", "peer_actions", "meta_time")

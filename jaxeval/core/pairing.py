@@ -6,9 +6,9 @@ import jax
 import numpy as np
 from flax import struct
 
+from jaxeval._arguments import is_int
 from jaxeval.core import trees
 from jaxeval.core.agent import Agent
-from jaxeval.core.arguments import is_int
 from jaxeval.core.contracts import env_size
 from jaxeval.core.env import Env
 from jaxeval.core.pool import Pool, require_array_leaves

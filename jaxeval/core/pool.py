@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
+from jaxeval._arguments import is_int
 from jaxeval.core import trees
-from jaxeval.core.arguments import is_int
 from jaxeval.core.trees import PyTree
 
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from jaxeval.core.arguments import positive_int
+from jaxeval._arguments import positive_int
 
 
 class Discrete(struct.PyTreeNode):

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxeval.core.arguments import is_concrete, positive_int
+from jaxeval._arguments import is_concrete, positive_int
 from jaxeval.core.keys import Purpose, RunKeys
 
 

@@ -1,0 +1,38 @@
+"""Checks of plain arguments."""
+
+import operator
+from typing import Any
+
+import jax
+
+
+def is_concrete(value: Any) -> bool:
+    return not isinstance(value, jax.core.Tracer)
+
+
+def is_int(value: Any) -> bool:
+    """Says whether `value` is one known integer: Python's, NumPy's, or an array without axes. A flag is none."""
+    try:
+        operator.index(value)
+    except TypeError:
+        return False
+    return not isinstance(value, bool)
+
+
+def positive_int(name: str, value: Any, least: int = 1) -> int:
+    """Returns `value` as a Python int. It must be a count of `least` or more that is known before tracing."""
+    if not is_concrete(value):
+        raise TypeError(
+            f"{name} sets array shapes, so it cannot be traced. Pass a Python int: a static argument under jit, "
+            "or a field declared with flax.struct.field(pytree_node=False)."
+        )
+    wanted = "a positive integer" if least == 1 else f"an integer of {least} or more"
+    if not is_int(value):
+        raise _NoInteger(f"{name} must be {wanted}, got {value!r}.")
+    if value < least:
+        raise ValueError(f"{name} must be {wanted}, got {value}.")
+    return int(value)
+
+
+class _NoInteger(TypeError, ValueError):
+    """Released functions raise one or the other for a count such as 2.5, and programs may catch either."""
