@@ -19,12 +19,22 @@ from jax.typing import ArrayLike
 _COUNTER_BASED = ("threefry2x32", "philox4x32")
 
 
-class Purpose(enum.IntEnum):
-    RESET = 0
-    STEP = 1
-    SWITCH = 2
-    INIT = 3
-    ACT = 4
+class Purpose(enum.Enum):
+    """What a key is for. The value is the number of its stream in seat 0, and the stride from one seat to the next.
+
+    Users' results hang on these numbers, so none may change. Those from 0 to 2**31 are taken: give a new purpose a
+    range of its own above them.
+    """
+
+    RESET = 0, 0
+    STEP = 1, 0
+    SWITCH = 2, 0
+    INIT = 3, 5
+    ACT = 4, 5
+
+    def stream(self, seat: int) -> int:
+        first, stride = self.value
+        return first + stride * seat
 
 
 def root_key(key: Any) -> jax.Array:
@@ -46,21 +56,16 @@ def root_key(key: Any) -> jax.Array:
 class RunKeys:
     """The keys of one run, with a stream for each purpose and seat. The compiler drops those that nobody uses."""
 
-    streams: dict[tuple[Purpose, int], jax.Array]
+    streams: dict[int, jax.Array]
 
     @classmethod
     def derive(cls, root: jax.Array, case: ArrayLike | None, run: ArrayLike, num_players: int) -> "RunKeys":
         """A `case` of None gives every case the same keys."""
         key = jax.random.fold_in(root if case is None else jax.random.fold_in(root, case), run)
-        return cls(
-            {
-                (purpose, seat): jax.random.fold_in(key, purpose + seat * len(Purpose))
-                for purpose in Purpose
-                for seat in range(num_players if purpose in (Purpose.INIT, Purpose.ACT) else 1)
-            }
-        )
+        numbers = sorted({purpose.stream(seat) for purpose in Purpose for seat in range(num_players)})
+        return cls({number: jax.random.fold_in(key, number) for number in numbers})
 
     def __call__(self, purpose: Purpose, episode: ArrayLike, step: ArrayLike = 0, *, seat: int = 0) -> jax.Array:
-        stream = self.streams[purpose, seat]
+        stream = self.streams[purpose.stream(seat)]
         counters = jnp.array([episode, step]).astype(jnp.uint32)
         return jax.random.wrap_key_data(jax.random.key_data(stream) ^ counters, impl=jax.random.key_impl(stream))
