@@ -45,7 +45,7 @@ def main(out="figures.json"):
 
     import jax  # Only now, since it would hold on to an accelerator.
 
-    from jaxeval.report.files import atomic_write
+    from jaxeval._io.files import atomic_write
 
     found = {one.name.lower().replace("_", "-"): one.version for one in importlib.metadata.distributions()}
     report = {

@@ -1,7 +1,7 @@
 """Evaluates an agent against a population of opponents, partners or tasks in one compiled call."""
 
 from jaxeval import report, stats
-from jaxeval.comparison import Comparison, compare
+from jaxeval._io.lazy import lazy_modules as _lazy_modules
 from jaxeval.core.agent import Agent, Decision, RandomAgent, TimeStep
 from jaxeval.core.env import Env, Outcome
 from jaxeval.core.history import History, HistorySpec
@@ -11,8 +11,9 @@ from jaxeval.core.spaces import Box, Discrete
 from jaxeval.core.step import Step
 from jaxeval.core.switching import RandomPeriod, Schedule
 from jaxeval.evaluation import cross_play, evaluate
-from jaxeval.matrix import CrossPlay
-from jaxeval.result import Result, load_result
+from jaxeval.results.comparison import Comparison, compare
+from jaxeval.results.matrix import CrossPlay
+from jaxeval.results.result import Result, load_result
 
 __version__ = "0.1.0"
 
@@ -42,3 +43,7 @@ __all__ = [
     "report",
     "stats",
 ]
+
+__getattr__, __dir__ = _lazy_modules(
+    __name__, "adapters", "baselines", "cli", "diagnostics", "envs", "profiling", "testing", "trajectory"
+)

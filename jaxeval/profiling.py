@@ -8,16 +8,19 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
+from jaxeval.core import trees
 from jaxeval.core.history import HistorySpec
-from jaxeval.core.loop import Plan, play_job
-from jaxeval.core.pairing import pair_up
-from jaxeval.core.phases import repeat_phase
-from jaxeval.core.placement import Share
-from jaxeval.core.run import Job
 from jaxeval.core.step import Step
-from jaxeval.evaluation import make_job
+from jaxeval.core.trees import PyTree
+from jaxeval.engine.job import Cohort, Job, make_job
+from jaxeval.engine.keys import Purpose, key_for
+from jaxeval.engine.lane import Lane
+from jaxeval.engine.pairing import naming, pair_up
+from jaxeval.engine.plan import Plan, play_job
+from jaxeval.evaluation import as_pools
 
 __all__ = ["Timing", "time_phases"]
 
@@ -70,30 +73,32 @@ def time_phases(
     A phase is compiled alone, timed on one chunk of first states, and scaled by how often the evaluation runs it. The
     real loop fuses phases and drops what nobody reads, so the parts need not add up to the total.
     """
-    pairing = pair_up(env, agent, opponents, seat, switches=False)
-    job = make_job(key, pairing, num_episodes=num_episodes, num_runs=num_runs, history=history, batch_size=batch_size)
-    job = jax.device_put(job)
+    given = as_pools(env, agent, opponents)
+    parties, cases, _ = pair_up(**given, seat=seat)
+    options: dict[str, Any] = {"num_episodes": num_episodes, "num_runs": num_runs, "batch_size": batch_size}
+    job = jax.device_put(make_job(key, parties, cases.seats, history=history, **options))
     start = time.perf_counter()
-    compiled = jax.jit(lambda job: play_job.__wrapped__(job)).lower(job).compile()  # type: ignore[attr-defined]
+    with naming(given):
+        compiled = jax.jit(lambda job: play_job.__wrapped__(job)).lower(job).compile()  # type: ignore[attr-defined]
     compile_time, total = time.perf_counter() - start, _seconds(lambda: compiled(job))
     activity = np.asarray(play_job(job.replace(record=_activity))["trajectory"])
-    parts = np.sum([_phases_of(job, index, activity) for index in range(len(job.cohorts))], axis=0).tolist()
+    parts = np.sum([_phases_of(job, cohort, activity) for cohort in job.cohorts], axis=0).tolist()
     environment, observation, policy, peers = parts
     return Timing(total, environment, observation, policy, peers, max(total - sum(parts), 0), compile_time)
 
 
 def _activity(step: Step) -> jax.Array:
-    return jax.numpy.append(step.acted, step.valid)
+    return jnp.append(step.acted, step.valid)
 
 
-def _phases_of(job: Job, index: int, activity: np.ndarray) -> list[float]:
+def _phases_of(job: Job, cohort: Cohort, activity: np.ndarray) -> list[float]:
     """Returns the four phases of a cohort, from the `[case, run, episode, step, seat + 1]` moves and valid steps."""
-    plan, cohort = Plan(job, Share(job), index), job.cohorts[index]
-    activity = activity[np.asarray(cohort.cases)]
-    cases, runs = plan.case_chunks, plan.run_chunks
-    by_chunk = np.logical_or.reduceat(activity, range(0, cases.total, cases.size), 0)
-    *moves, steps = np.logical_or.reduceat(by_chunk, range(0, runs.total, runs.size), 1).sum((0, 1, 2, 3))
-    chunk = functools.partial(repeat_phase, job, cohort.replace(cases=cohort.cases[: cases.size]), np.arange(runs.size))
+    plan, activity = Plan(Lane.checked(job, cohort), job.num_runs), activity[np.asarray(cohort.cases)]
+    for axis, size in enumerate((plan.cases_at_a_time, plan.runs_at_a_time)):
+        activity = np.logical_or.reduceat(activity, range(0, activity.shape[axis], size), axis)
+    *moves, steps = activity.sum((0, 1, 2, 3))
+    first_cases = cohort.replace(cases=cohort.cases[: plan.cases_at_a_time])
+    chunk = functools.partial(_repeat_phase, job, first_cases, np.arange(plan.runs_at_a_time))
 
     def cost(phase: str, count: int, player: int = 0) -> float:
         with_work, without = (_seconds(functools.partial(chunk, n, phase, player)) for n in (_REPEATS, 0))
@@ -104,11 +109,59 @@ def _phases_of(job: Job, index: int, activity: np.ndarray) -> list[float]:
         moves = [steps] * len(moves)  # Only a CPU skips a seat that has no move.
     acting = [cost("act", count, player) for player, count in enumerate(moves)]
     return [
-        cost("reset", cases.count * runs.count * job.num_episodes) + cost("step", steps),
+        cost("reset", int(np.prod(activity.shape[:3]))) + cost("step", steps),
         sum(cost("observe", count, player) for player, count in enumerate(moves)),
         acting[0],
         sum(acting[1:]),
     ]
+
+
+@jax.jit(static_argnames=("phase", "player"))
+def _repeat_phase(job: Job, cohort: Cohort, runs: jax.Array, repeats: int, phase: str, player: int) -> PyTree:
+    """Runs one part of a lane's work by itself, since the fused loop has no boundaries to time."""
+    checked = Lane.checked(job, cohort)
+
+    def in_one_game(case: jax.Array, run: jax.Array) -> PyTree:
+        function, inputs = _phase(checked.for_case(case), run, phase, player)
+        # First states and fresh memory may be the same in all games, and vmap would then work on just one.
+        inputs = trees.keep_if(case + run >= 0, inputs)
+        # Reading from alternate copies keeps the compiler from moving the work out of the loop.
+        copies = jax.lax.optimization_barrier(jax.tree.map(lambda leaf: jnp.stack([leaf, leaf]), inputs))
+
+        def once(index: jax.Array, _: PyTree) -> PyTree:
+            return function(index, trees.take(copies, index % 2))
+
+        return jax.lax.fori_loop(0, repeats, once, trees.zeros(jax.eval_shape(once, jnp.int32(0), None)))
+
+    return jax.vmap(lambda case: jax.vmap(lambda run: in_one_game(case, run))(runs))(cohort.cases)
+
+
+def _phase(lane: Lane, index: jax.Array, phase: str, who: int) -> tuple[Callable[[Any, PyTree], PyTree], PyTree]:
+    """Returns the lane's own method for `phase`, as a function of a counter and its inputs; and first inputs."""
+    state = lane.begin_episode(lane.begin_run(index))
+    run, player, own = state.run, lane.players[who], state.run.players[who]
+    key = key_for(run.streams, Purpose.ACT, 0)
+    actions = tuple(lane.env.action_space(seat).sample(key) for seat in range(lane.env.num_players))
+
+    def observe(_: Any, game: PyTree) -> PyTree:
+        return player.timestep(own, game, run.episode).replace(history=None, state=None, action_space=None)
+
+    def act(count: jax.Array, inputs: PyTree) -> PyTree:
+        seen = player.timestep(own, inputs[0], run.episode).replace(obs=inputs[1], legal_actions=inputs[2])
+        decision, memory = player.act(key_for(run.streams, Purpose.ACT, 0, count), inputs[3], seen)
+        return decision.action, memory
+
+    def step(count: jax.Array, inputs: PyTree) -> PyTree:
+        return lane.advance(state.replace(run=run.replace(game=inputs[0]), time=count), inputs[1])
+
+    seen = observe(0, run.game)
+    phases: dict[str, Any] = {
+        "reset": (lambda count, _: lane.reset(run.replace(episode=count)), ()),
+        "observe": (observe, run.game),
+        "act": (act, (run.game, seen.obs, seen.legal_actions, own.memory)),
+        "step": (step, (run.game, actions)),
+    }
+    return phases[phase]
 
 
 def _seconds(function: Callable[[], Any]) -> float:

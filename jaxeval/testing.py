@@ -6,12 +6,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxeval import Agent, Env, Pool, RandomAgent, Result, Step, evaluate
+from jaxeval import Agent, Env, RandomAgent, Result, Step, evaluate
+from jaxeval._pools import Members, kinds_of
 
 __all__ = ["check_agent", "check_env"]
 
 
-def check_env(env: Env | Pool, *, num_runs: int = 8, num_episodes: int = 2) -> None:
+def check_env(env: Env | Members, *, num_runs: int = 8, num_episodes: int = 2) -> None:
     """Plays random legal actions in every seat of `env`, or of each task in a pool.
 
     Beyond the shapes and dtypes that `evaluate` always checks, it requires that the methods are pure, that a seat
@@ -23,8 +24,8 @@ def check_env(env: Env | Pool, *, num_runs: int = 8, num_episodes: int = 2) -> N
 
 
 def check_agent(
-    env: Env | Pool,
-    agent: Agent | Pool,
+    env: Env | Members,
+    agent: Agent | Members,
     opponents: Any = None,
     *,
     seat: int = 0,
@@ -58,7 +59,7 @@ _AGENT_FAULTS = {"memory": "has NaN in its memory", "extras": "has NaN in the ex
 
 
 def _num_players(env: Any) -> int:
-    return getattr(env.kinds[0] if isinstance(env, Pool) else env, "num_players", 1)
+    return getattr(kinds_of(env, "env")[0], "num_players", 1)
 
 
 def _play_checked(env: Any, agent: Any, opponents: Any, seat: int, num_runs: int, num_episodes: int) -> Result:
@@ -68,7 +69,8 @@ def _play_checked(env: Any, agent: Any, opponents: Any, seat: int, num_runs: int
         def play(key: jax.Array) -> Result:
             # A new function for `record` makes JAX trace every method again.
             options: dict[str, Any] = {"seat": seat, "record": lambda step: _faults(step)}
-            return evaluate(key, env, agent, opponents, num_runs=num_runs, num_episodes=num_episodes, **options)
+            result = evaluate(key, env, agent, opponents, num_runs=num_runs, num_episodes=num_episodes, **options)
+            return result.replace(digests=None)
 
         return jax.jit(play).lower(jax.random.key(0))
 

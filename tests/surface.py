@@ -11,7 +11,7 @@ from jaxeval import cli
 from jaxeval.baselines.files import pretrained_names
 from jaxeval.cli import suites
 from jaxeval.cli.setup import Flags
-from jaxeval.core.protocol import Protocol
+from jaxeval.results.protocol import Protocol
 
 SNAPSHOT, PAGE = Path(__file__).with_name("released.json"), Path(__file__).parents[1] / "docs" / "api.md"
 
@@ -24,7 +24,10 @@ NOT_CONSTRUCTED = {
 }
 
 # Fields that only jaxeval itself reads.
-INTERNAL = {"Result.cases", "Table.columns", "Table.num_totals"}
+INTERNAL = {
+    *("Result.cases", "Result.digests", "Result.known_metrics", "Result.pool_labels"),
+    *("Table.columns", "Table.num_totals"),
+}
 
 PROTOCOL_FIELDS = "`, `".join(Protocol.__dataclass_fields__)
 INTRODUCTION = f"""# API reference

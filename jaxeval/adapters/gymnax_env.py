@@ -9,8 +9,8 @@ import numpy as np
 from flax import struct
 
 from jaxeval import Box, Discrete, Env, Outcome
+from jaxeval._io.extras import import_extra
 from jaxeval.adapters.libraries import as_metrics, as_space
-from jaxeval.report.extras import import_extra
 
 _NO_LIMIT = 2**30
 

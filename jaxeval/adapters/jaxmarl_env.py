@@ -10,8 +10,8 @@ import jax.numpy as jnp
 from flax import struct
 
 from jaxeval import Box, Discrete, Env, Outcome
+from jaxeval._io.extras import import_extra
 from jaxeval.adapters.libraries import UNKNOWN_LIMIT, as_metrics, as_space
-from jaxeval.report.extras import import_extra
 
 
 def from_jaxmarl(game: Any, **options: Any) -> Env:

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from flax import struct
 
 from jaxeval import Discrete, Env, Outcome
+from jaxeval._io.extras import import_extra
 from jaxeval.adapters.libraries import UNKNOWN_LIMIT
-from jaxeval.report.extras import import_extra
 
 _LONGEST_GAMES = {"kuhn_poker": 3, "leduc_holdem": 8, "tic_tac_toe": 9, "connect_four": 42}
 

@@ -7,14 +7,32 @@ from typing import Any
 import jax
 
 from jaxeval import HistorySpec
+from jaxeval._io import archive
+from jaxeval._io.archive import Kind
 from jaxeval.baselines.embedding import EmbeddingAgent
 from jaxeval.baselines.generalists import Generalist, RecurrentGeneralist
 from jaxeval.baselines.learner import Learner
 from jaxeval.baselines.pace import PaceAgent
-from jaxeval.report import archive
 
+_SHARED = "params obs_size action_shape action_size widths activation greedy"
+# A change here is a new version: add a migration, and a file of that version to the tests.
+SCHEMA = {
+    "Generalist": Kind(Generalist, _SHARED),
+    "RecurrentGeneralist": Kind(RecurrentGeneralist, f"{_SHARED} state_size"),
+    "PaceAgent": Kind(
+        PaceAgent,
+        f"{_SHARED} history_spec identity_sizes record_widths latent_widths pooling "
+        "activate_after_pooling record_sizes",
+    ),
+    "EmbeddingAgent": Kind(
+        EmbeddingAgent,
+        f"{_SHARED} num_tasks unknown_tasks latent_size embedding_widths window policy_ent_coeff inference_ce_coeff "
+        "encoder_ent_coeff",
+    ),
+    "HistorySpec": Kind(HistorySpec, "num_episodes when_full record drop_ratio drop_metric last_episode_only last_obs"),
+}
 _AGENTS = (PaceAgent, Generalist, RecurrentGeneralist, EmbeddingAgent)
-_FORMAT = archive.Format("agent", 1, (*_AGENTS, HistorySpec))
+_FORMAT = archive.Format("agent", SCHEMA)
 _WEIGHTS = Path(__file__).with_name("weights")
 
 

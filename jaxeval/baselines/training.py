@@ -15,14 +15,14 @@ from rich.console import Console
 from rich.progress import Progress
 
 from jaxeval import Pool, Result
+from jaxeval._io import archive
+from jaxeval._io.fingerprints import fingerprint
 from jaxeval.baselines.descent import descend, fresh_optimizer
 from jaxeval.baselines.learner import Learner
 from jaxeval.baselines.ppo import PPO
 from jaxeval.baselines.runs import collect, prepare
-from jaxeval.report import archive
-from jaxeval.report.fingerprints import fingerprint
 
-_CHECKPOINT = archive.Format("checkpoint", 1, ())
+_CHECKPOINT = archive.Format("checkpoint", {})
 _SECONDS_BETWEEN_CHECKPOINTS = 10
 _NUM_PADDINGS = 8  # Runs are padded to one of this many lengths, each of which compiles once.
 

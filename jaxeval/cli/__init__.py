@@ -38,7 +38,7 @@ def main(args: Sequence[str] | None = None) -> None:
     except (ValueError, TypeError, OSError, ImportError, NotImplementedError) as error:
         if not isinstance(error, OSError) and not _raised_here(error):
             raise
-        print(f"jaxeval: {error}", file=sys.stderr)
+        print(f"jaxeval: {error}", *getattr(error, "__notes__", ()), file=sys.stderr)
         raise SystemExit(2) from None
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from jaxeval import Env, Result, report
-from jaxeval.report.extras import import_extra
-from jaxeval.report.files import atomic_write
+from jaxeval._io.extras import import_extra
+from jaxeval._io.files import atomic_write
 
 
 @dataclasses.dataclass(frozen=True)

@@ -14,9 +14,9 @@ from rich.console import Console
 from rich.progress import track
 
 from jaxeval import Result, load_result
+from jaxeval._io.files import atomic_write
+from jaxeval._io.fingerprints import fingerprint
 from jaxeval.cli.setup import Setup
-from jaxeval.report.files import atomic_write
-from jaxeval.report.fingerprints import fingerprint
 
 _STEPS_PER_DEVICE_IN_A_PART = 2**25
 
@@ -78,7 +78,7 @@ class Parts:
         """Returns how many parts are there already, having checked that they are of this evaluation."""
         setup, stamp, found = self.setup, folder / "settings", 0
         settings = repr(setup.flags), self.num_runs, self.size, setup.suite.env, setup.agent, setup.pool
-        ours = fingerprint(setup.play, *settings, jax.__version__)
+        ours = fingerprint(lambda: setup.play().replace(digests=None), *settings, jax.__version__)
         if self.leads and stamp.exists():
             found = sum(1 for _ in itertools.takewhile(Path.exists, paths)) if stamp.read_text() == ours else -1
         elif self.leads and folder.exists() and any(not file.name.startswith(".") for file in folder.iterdir()):

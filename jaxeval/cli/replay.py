@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 import tyro
 
+from jaxeval._io.text import printable
 from jaxeval.cli.outputs import check_path, show_episode
 from jaxeval.envs import overcooked
-from jaxeval.report.text import printable
 
 
 def replay(

@@ -9,6 +9,7 @@ import numpy as np
 import tyro
 
 from jaxeval import Pool, Result, Step
+from jaxeval._io.files import sole_writer
 from jaxeval.cli.outputs import Outputs, check_path, show_episode
 from jaxeval.cli.parts import Parts
 from jaxeval.cli.setup import Flags, Setup
@@ -42,13 +43,14 @@ def run(
     outputs, setup = Outputs(out, plot, can_save_result=True), Setup(flags)
     suite = setup.suite
     parts = Parts(setup, suite.runs if runs is None else runs, batch_size, out, save_every)
-    if (result := parts.play()) is None:
-        return
-    yardsticks = _yardsticks(suite, setup.pool, result) if setup.has_built_in_pool else {}
-    table = result.table(suite.metrics, yardsticks=yardsticks)
-    table = dataclasses.replace(table, title=f"{table.title} (pool {setup.pool_name}, seed {flags.seed})")
-    outputs.write(table, {setup.agent_name: result}, yardsticks=yardsticks)
-    parts.remove()
+    with sole_writer(out if parts.leads else None):
+        if (result := parts.play()) is None:
+            return
+        yardsticks = _yardsticks(suite, setup.pool, result) if setup.has_built_in_pool else {}
+        table = result.table(suite.metrics, yardsticks=yardsticks)
+        table = dataclasses.replace(table, title=f"{table.title} (pool {setup.pool_name}, seed {flags.seed})")
+        outputs.write(table, {setup.agent_name: result}, yardsticks=yardsticks)
+        parts.remove()
 
 
 def watch(flags: _Flags, case: int = 0, run: int = 0, episode: int = 0, gif: Path | None = None) -> None:

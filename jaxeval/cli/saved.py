@@ -1,6 +1,7 @@
 """`jaxeval show` and `jaxeval compare`: the commands that read saved results."""
 
 import dataclasses
+import warnings
 from pathlib import Path
 
 import jaxeval
@@ -51,5 +52,6 @@ def compare(
     """
     outputs, results = Outputs(out, plot), (jaxeval.load_result(first), jaxeval.load_result(second))
     names = (first.stem, second.stem) if first.stem != second.stem else (str(first), str(second))
-    comparison = jaxeval.compare(*results, metric, names=names, population=population)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # The table says the same.
+        comparison = jaxeval.compare(*results, metric, names=names, population=population)
     outputs.write(comparison.table(), dict(zip(names, results, strict=True)), metric)

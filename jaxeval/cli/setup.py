@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 import tyro
 
 from jaxeval import HistorySpec, Pool, Result, baselines, evaluate
+from jaxeval._pools import kinds_of
 from jaxeval.baselines.files import pretrained_names
 from jaxeval.cli.choices import call_factory, choose, key_of, parse_switching, spelling_of
 from jaxeval.cli.suites import make_suite
@@ -91,7 +92,7 @@ class Setup:
             "drop_metric": flags.drop_metric or (None if flags.drop_ratio is None else self.suite.drop_metric),
         }
         given: dict[str, Any] = {name: value for name, value in rules.items() if value is not None}
-        own = getattr(self.agent.kinds[0] if isinstance(self.agent, Pool) else self.agent, "history_spec", None)
+        own = getattr(kinds_of(self.agent, "--agent")[0], "history_spec", None)
         return (
             dataclasses.replace(own or HistorySpec(self.episodes, record=self.suite.record), **given) if given else None
         )

@@ -10,11 +10,11 @@ import numpy as np
 import tyro
 
 from jaxeval import HistorySpec, Result, baselines, evaluate
+from jaxeval._io.loggers import write_lines
 from jaxeval.baselines.learner import Learner
 from jaxeval.cli.choices import key_of
 from jaxeval.cli.outputs import check_path
 from jaxeval.cli.suites import Suite, make_suite
-from jaxeval.report.loggers import write_lines
 
 
 def train(

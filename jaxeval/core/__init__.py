@@ -1,1 +1,1 @@
-"""The contracts and the one evaluation loop. Nothing here names a game or formats text for people."""
+"""What users subclass or build, and the checks of those contracts. It names no game."""

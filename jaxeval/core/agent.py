@@ -7,7 +7,7 @@ from flax import struct
 
 from jaxeval.core.history import History, HistorySpec
 from jaxeval.core.spaces import Space
-from jaxeval.core.static_fields import make_static
+from jaxeval.core.static_fields import settle_fields
 from jaxeval.core.trees import PyTree
 
 
@@ -69,7 +69,7 @@ class Agent(struct.PyTreeNode):
         sees_state = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
-        make_static(cls, "memory_span", "history_spec", "sees_state")
+        settle_fields(cls, "memory_span", "history_spec", "sees_state")
         super().__init_subclass__(**kwargs)
 
     def init(self, key: jax.Array) -> PyTree:

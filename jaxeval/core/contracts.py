@@ -5,35 +5,59 @@ cached call pays nothing.
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from jaxeval._arguments import positive_int
+from jaxeval._arguments import is_concrete, positive_int
 from jaxeval.core import trees
 from jaxeval.core.agent import Agent, Decision, TimeStep
-from jaxeval.core.env import Env, Outcome, overrides
+from jaxeval.core.env import Env, Outcome
 from jaxeval.core.history import HistorySpec
 from jaxeval.core.spaces import Box, Discrete, Space
+from jaxeval.core.tracing import calling, trace
 from jaxeval.core.trees import PyTree, Shapes
 
 
 @dataclasses.dataclass(frozen=True)
 class GameShapes:
-    """The shapes of one game. Rewards and metrics are floats, as they are added up."""
+    """What one game gives. Rewards and metrics are floats, as they are added up.
+
+    Attributes:
+        flag_metrics: the metrics that a step gives as bools.
+        takes_turns: whether the seats that move depend on the state.
+        masked: for each seat, whether an action within its space can be illegal.
+        carries_over: whether later episodes start from `next_episode`.
+        working_bytes: what the game's methods hold at once, beside its state.
+    """
 
     state: Shapes
     obs: tuple[Shapes, ...]
     actions: tuple[Shapes, ...]
     outcome: Outcome
+    flag_metrics: frozenset[str]
+    takes_turns: bool
+    masked: tuple[bool, ...]
+    carries_over: bool
+    working_bytes: int
+
+    def observe(self, env: Env, state: PyTree, seat: int) -> PyTree:
+        return trees.cast(env.observe(state, seat), self.obs[seat])
+
+    def legal_actions(self, env: Env, state: PyTree, seat: int) -> jax.Array | None:
+        legal = env.legal_actions(state, seat)
+        return None if legal is None else jnp.asarray(legal)
 
 
 @dataclasses.dataclass(frozen=True)
 class AgentShapes:
     memory: Shapes
     extras: Shapes
+    working_bytes: int
 
 
 def env_size(env: Any, attribute: str) -> int:
@@ -51,28 +75,68 @@ def game_shapes(env: Env, key: jax.Array) -> GameShapes:
     spaces = [_checked_space(env, seat) for seat in seats]
     actions = tuple(jax.ShapeDtypeStruct(space.shape, space.dtype) for space in spaces)
 
-    def step(state: PyTree) -> tuple[PyTree, Outcome]:
-        returned = env.step(key, state, trees.zeros(actions))
+    def call(method: str, *arguments: Any, **given: PyTree) -> Any:
+        with calling(f"{name}.{method}", **given):
+            return getattr(env, method)(*arguments)
+
+    def step(state: PyTree, played: tuple[jax.Array, ...]) -> tuple[PyTree, Outcome]:
+        returned = call("step", key, state, played, state=state, actions=played)
         _require_pair(returned, 1, Outcome, f"{name}.step must return (state, Outcome)")
-        return returned
+        return returned[0], _checked_outcome(env, returned[1])
 
-    updates = {f"{name}.step": lambda state: step(state)[0]}
-    if overrides(env, "next_episode"):
-        updates[f"{name}.next_episode"] = lambda state: env.next_episode(key, state, jnp.int32(1))
-    state = _settle("state", "reset", jax.eval_shape(env.reset, key), updates)
+    def next_episode(state: PyTree) -> PyTree:
+        return call("next_episode", key, state, jnp.int32(1), state=state)
 
-    def observe(state: PyTree) -> tuple[PyTree, ...]:
-        _require_flags(f"{name}.to_move", env.to_move(state), [(len(seats),)], "one flag per seat")
-        for seat, space in enumerate(spaces):
-            legal = env.legal_actions(state, seat)
-            if isinstance(space, Discrete):
-                _require_flags(f"{name}.legal_actions", legal, [(space.n,)], f"one flag per action of seat {seat}")
-            elif legal is not None:
-                raise ValueError(f"{name}.legal_actions must return None for seat {seat}, whose space is a Box.")
-        return tuple(env.observe(state, seat) for seat in seats)
+    carries_over = type(env).next_episode is not Env.next_episode
+    updates = {f"{name}.step": lambda state: step(state, trees.zeros(actions))[0]}
+    updates |= {f"{name}.next_episode": next_episode} if carries_over else {}
+    reset = trace(lambda key: call("reset", key), key)
+    state = _settle("state", "reset", reset.shapes, updates)
 
-    outcome = jax.eval_shape(lambda state: _checked_outcome(env, step(state)[1]), state)
-    return GameShapes(state, _strong(jax.eval_shape(observe, state)), actions, outcome)
+    def to_move(state: PyTree) -> jax.Array:
+        flags = call("to_move", state, state=state)
+        _require_flags(f"{name}.to_move", flags, [(len(seats),)], "one flag per seat")
+        return flags
+
+    def legal_actions(state: PyTree, seat: int) -> jax.Array | None:
+        legal, space = call("legal_actions", state, seat, state=state), spaces[seat]
+        if isinstance(space, Discrete):
+            _require_flags(f"{name}.legal_actions", legal, [(space.n,)], f"one flag per action of seat {seat}")
+        elif legal is not None:
+            raise ValueError(f"{name}.legal_actions must return None for seat {seat}, whose space is a Box.")
+        return legal
+
+    takes_turns = trace(to_move, state).varies
+    masked = tuple(_can_be_false(functools.partial(legal_actions, seat=seat), state) for seat in seats)
+    observed = trace(lambda state: tuple(call("observe", state, seat, state=state) for seat in seats), state)
+    stepped = trace(step, state, actions)
+    outcome = stepped.shapes[1]
+    return GameShapes(
+        state=state,
+        obs=_strong(observed.shapes),
+        actions=actions,
+        outcome=jax.eval_shape(standard_outcome, outcome),
+        flag_metrics=frozenset(metric for metric, value in outcome.metrics.items() if value.dtype == bool),
+        takes_turns=takes_turns,
+        masked=masked,
+        carries_over=carries_over,
+        working_bytes=max(one.working_bytes for one in (reset, observed, stepped)),
+    )
+
+
+def _can_be_false(flags_of: Callable[[PyTree], jax.Array | None], state: Shapes) -> bool:
+    """Says whether a function of the state gives anything but None or a constant that is true throughout."""
+    if trace(flags_of, state).varies:
+        return True
+    found = []
+
+    def look(state: PyTree) -> None:
+        with jax.ensure_compile_time_eval():
+            flags = flags_of(state)
+        found.append(flags is not None and not (is_concrete(flags) and np.asarray(flags).all()))
+
+    jax.eval_shape(look, state)
+    return found[0]
 
 
 def standard_outcome(outcome: Outcome) -> Outcome:
@@ -100,8 +164,12 @@ def agent_shapes(agent: Agent, key: jax.Array, timestep: TimeStep) -> AgentShape
     assert timestep.action_space is not None
     space = timestep.action_space
 
-    def act(memory: PyTree) -> tuple[Decision, PyTree]:
-        returned = agent.act(key, memory, timestep)
+    def call(method: str, memory: PyTree, *arguments: Any) -> Any:
+        with calling(f"{name}.{method}", obs=timestep.obs, memory=memory):
+            return getattr(agent, method)(*arguments)
+
+    def act(memory: PyTree, key: jax.Array = key, seen: TimeStep = timestep) -> tuple[Decision, PyTree]:
+        returned = call("act", memory, key, memory, seen.replace(action_space=space))
         _require_pair(returned, 0, Decision, f"{name}.act must return (Decision, memory)")
         action = jnp.asarray(returned[0].action)
         is_float = jnp.issubdtype(action.dtype, jnp.inexact)
@@ -115,10 +183,13 @@ def agent_shapes(agent: Agent, key: jax.Array, timestep: TimeStep) -> AgentShape
 
     updates = {
         f"{name}.act": lambda memory: act(memory)[1],
-        f"{name}.finish": lambda memory: agent.finish(memory, timestep),
+        f"{name}.finish": lambda memory: call("finish", memory, memory, timestep),
     }
-    memory = _settle("memory", "init", jax.eval_shape(agent.init, key), updates)
-    return AgentShapes(memory, _strong(jax.eval_shape(lambda memory: act(memory)[0].extras, memory)))
+    with calling(f"{name}.init"):
+        first = jax.eval_shape(agent.init, key)
+    memory = _settle("memory", "init", first, updates)
+    acted = trace(act, memory, key, timestep.replace(action_space=None))
+    return AgentShapes(memory, _strong(acted.shapes[0].extras), acted.working_bytes)
 
 
 def _checked_space(env: Env, seat: int) -> Space:
@@ -146,7 +217,8 @@ def _checked_outcome(env: Env, outcome: Outcome) -> Outcome:
         raise TypeError(f"{name}.step must give its metrics as a flat dict from names to arrays, got {metrics!r}.")
     if isinstance(env.max_metrics, str) or not set(env.max_metrics) <= metrics.keys():
         raise ValueError(f"{name}.max_metrics must be a tuple of names from {list(metrics)}, got {env.max_metrics!r}.")
-    return standard_outcome(outcome)
+    arrays = ((key, jnp.asarray(value)) for key, value in metrics.items())
+    return Outcome(*map(jnp.asarray, (outcome.reward, outcome.terminated, outcome.truncated)), dict(arrays))
 
 
 def _require_pair(returned: Any, position: int, cls: type, demand: str) -> None:

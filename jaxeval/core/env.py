@@ -8,7 +8,7 @@ import numpy as np
 from flax import struct
 
 from jaxeval.core.spaces import Discrete, Space
-from jaxeval.core.static_fields import make_static
+from jaxeval.core.static_fields import settle_fields
 from jaxeval.core.trees import PyTree
 
 
@@ -49,7 +49,7 @@ class Env(struct.PyTreeNode):
         max_metrics = ()
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
-        make_static(cls, "num_players", "max_steps", "max_metrics")
+        settle_fields(cls, "num_players", "max_steps", "max_metrics")
         super().__init_subclass__(**kwargs)
 
     def reset(self, key: jax.Array) -> PyTree:
@@ -88,8 +88,3 @@ class Env(struct.PyTreeNode):
     def render_rgb(self, state: PyTree) -> np.ndarray:
         """Returns a `[row, column, 3]` uint8 picture of `state`. Optional; it runs on the host, with NumPy leaves."""
         raise NotImplementedError(f"{type(self).__name__} has no RGB picture. Define render_rgb(state).")
-
-
-def overrides(env: Env, method: str) -> bool:
-    """Says whether `env` replaces an optional method, so that the loop can leave out work for the default."""
-    return getattr(type(env), method) is not getattr(Env, method)

@@ -260,11 +260,10 @@ def _summable(shapes: trees.Shapes) -> trees.Shapes:
 
 def _fitted(what: str, value: PyTree, shapes: trees.Shapes) -> PyTree:
     """Returns `value` in the dtypes of `shapes`, refusing one that would broadcast or lose precision."""
-    fits = trees.same_structure(value, shapes) and all(
-        jnp.shape(leaf) == like.shape and jnp.result_type(leaf, like.dtype) == like.dtype
-        for leaf, like in zip(jax.tree.leaves(value), jax.tree.leaves(shapes), strict=True)
+    widened = trees.same_structure(value, shapes) and jax.tree.map(
+        lambda leaf, like: jax.ShapeDtypeStruct(jnp.shape(leaf), jnp.result_type(leaf, like.dtype)), value, shapes
     )
-    if not fits:
+    if widened is False or not trees.alike(widened, shapes):
         raise ValueError(
             f"The history stores each {what} as {trees.describe(shapes)}, but got "
             f"{trees.describe(trees.shapes_of(value))}. Give History.empty an example {what} like the real ones."

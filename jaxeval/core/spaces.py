@@ -15,7 +15,7 @@ class Discrete(struct.PyTreeNode):
     n: int = struct.field(pytree_node=False)
 
     def __post_init__(self) -> None:
-        positive_int("Discrete.n", self.n)
+        object.__setattr__(self, "n", positive_int("Discrete.n", self.n))
 
     @property
     def shape(self) -> tuple[int, ...]:

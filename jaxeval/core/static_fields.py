@@ -1,14 +1,46 @@
-"""Keeps the settings of environments and agents out of their leaves, however a subclass declares them."""
+"""Makes the fields of an environment or an agent mean what they seem to, however a subclass declares them."""
 
 import dataclasses
 import inspect
+from typing import Any
 
 from flax import struct
 
 
-def make_static(cls: type, *names: str) -> None:
-    """Marks each of `names` that `cls` declares as a plain dataclass field, such as `max_steps: int = 9`, static."""
-    for name in inspect.get_annotations(cls).keys() & names:
+def settle_fields(cls: type, *static: str) -> None:
+    """Runs on a subclass before it becomes a dataclass.
+
+    A plain field, such as `max_steps: int = 9`, is made static if it is among `static` or was static in a parent. A
+    class attribute over a parent's field becomes its new default, where a dataclass would ignore it.
+    """
+    inherited: dict[str, dataclasses.Field[Any]] = {}
+    for base in reversed(cls.__mro__[1:]):
+        inherited |= {one.name: one for one in dataclasses.fields(base)} if dataclasses.is_dataclass(base) else {}
+    declared = inspect.get_annotations(cls)
+    hidden = {name: field.type for name, field in inherited.items() if name not in declared and _is_hidden(cls, name)}
+    for name in hidden:
+        if isinstance(getattr(cls, name), property):
+            raise TypeError(
+                f"{cls.__name__}.{name} is a property, but a parent class has a field of that name. Give the field a "
+                f"new default, as in `{name} = ...`, or pass its value to the constructor."
+            )
+    if hidden:
+        cls.__annotations__ = declared | hidden
+
+    for name in declared | hidden:
+        is_static = name in static or (name in inherited and not inherited[name].metadata.get("pytree_node", True))
         default = getattr(cls, name, dataclasses.MISSING)
-        if not isinstance(default, dataclasses.Field | property):
-            setattr(cls, name, struct.field(pytree_node=False, default=default))
+        if (name in hidden or is_static) and not isinstance(default, dataclasses.Field | property):
+            # A dataclass takes no array as a plain default.
+            options = {"default": default} if type(default).__hash__ else {"default_factory": lambda x=default: x}
+            setattr(cls, name, struct.field(pytree_node=not is_static, **options))
+
+
+def _is_hidden(cls: type, name: str) -> bool:
+    """Says whether `cls` or a mixin sets `name` in front of the class that declares it as a field."""
+    for base in cls.__mro__:
+        if "__dataclass_fields__" in vars(base) and name in inspect.get_annotations(base):
+            return False
+        if name in vars(base):
+            return True
+    return False

@@ -1,8 +1,10 @@
 """Pytree operations that the loop shares."""
 
 import math
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
@@ -52,6 +54,22 @@ def shapes_of(tree: PyTree) -> Shapes:
 def same_structure(first: PyTree, second: PyTree) -> bool:
     structures: list[Any] = [jax.tree.structure(tree) for tree in (first, second)]
     return structures[0] == structures[1]
+
+
+def alike(first: Shapes, second: Shapes) -> bool:
+    """Says whether two pytrees have the same structure, shapes and dtypes."""
+    try:
+        chex.assert_trees_all_equal_shapes_and_dtypes(first, second)
+    except AssertionError:
+        return False
+    return True
+
+
+def map_over(function: Callable[[jax.Array], PyTree], indices: jax.Array) -> PyTree:
+    """`vmap`, but a lone index adds no axis to the computation, where it would hinder vectorisation."""
+    if len(indices) == 1:
+        return jax.tree.map(lambda leaf: leaf[None], function(indices[0]))
+    return jax.vmap(function)(indices)
 
 
 def num_bytes(shapes: Shapes) -> int:

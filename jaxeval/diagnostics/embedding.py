@@ -9,6 +9,7 @@ import numpy as np
 from flax import struct
 from jax.typing import ArrayLike
 
+from jaxeval._arguments import is_int
 from jaxeval.diagnostics.fit import explained_variance, rrse
 from jaxeval.trajectory import discounted_returns
 
@@ -99,7 +100,7 @@ def inference_windows(
     if not traced and not 0 <= np.min(given) <= np.max(given) <= obs.shape[1]:
         raise ValueError(f"lengths must be from 0 to the {obs.shape[1]} steps, got up to {np.max(given)}.")
     longest = _MAX_WINDOW if smear else obs.shape[1] if traced else int(np.min(given))
-    if not isinstance(window, int) or not 1 <= window <= longest:
+    if not is_int(window) or not 1 <= window <= longest:
         limit = f"{longest:,}" if smear else f"the shortest episode's {longest} steps, unless smear is on"
         raise ValueError(f"window must be an integer from 1 to {limit}, got {window!r}.")
     length = jnp.broadcast_to(jnp.asarray(given), obs.shape[:1])[:, None, None]

@@ -18,6 +18,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from jaxeval._arguments import positive_int
+
 
 class IdentificationBonus(NamedTuple):
     """PACE's exploration reward, before any coefficient.
@@ -93,8 +95,7 @@ def identification_bonus(
     peers, acted = _peers(logits, labels, valid, sizes), jnp.asarray(valid)
     *leading, num_episodes, num_steps = acted.shape
     block = num_episodes if episodes_per_interaction is None else episodes_per_interaction
-    if not isinstance(block, int) or block < 1:
-        raise ValueError(f"episodes_per_interaction must be a positive integer, got {block!r}.")
+    block = positive_int("episodes_per_interaction", block)
 
     def worth(log_p: jax.Array, truth: jax.Array) -> jax.Array:
         if value == "accuracy":

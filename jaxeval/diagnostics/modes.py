@@ -1,18 +1,14 @@
 """The keys that MTRL logs for a multi-task evaluation."""
 
-from typing import TYPE_CHECKING
-
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from jaxeval.results.result import Result
 from jaxeval.stats.moments import average
 
-if TYPE_CHECKING:
-    from jaxeval.result import Result
 
-
-def mtrl_figures(result: "Result", *, episode: ArrayLike | None = None) -> dict[str, jax.Array]:
+def mtrl_figures(result: Result, *, episode: ArrayLike | None = None) -> dict[str, jax.Array]:
     """Returns the mean return, and success if there is such a metric, of each mode and each position in it.
 
     Args:

@@ -9,6 +9,8 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
+from jaxeval._arguments import positive_int
+
 __all__ = ["VisitBonus", "VisitStatistics", "visit_statistics"]
 
 
@@ -25,7 +27,8 @@ class VisitBonus(struct.PyTreeNode):
     def __post_init__(self) -> None:
         if self.per not in ("step", "episode", "interaction"):
             raise ValueError(f"VisitBonus.per must be 'step', 'episode' or 'interaction', got {self.per!r}.")
-        _check_length(self.episodes_per_interaction)
+        length = positive_int("episodes_per_interaction", self.episodes_per_interaction)
+        object.__setattr__(self, "episodes_per_interaction", length)
 
     def pay(self, paid: jax.Array, visiting: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Returns the bonus of a step, and the new `paid`."""
@@ -51,7 +54,7 @@ class VisitStatistics(NamedTuple):
 
 def visit_statistics(visits: jax.Array, episodes_per_interaction: int = 5) -> VisitStatistics:
     """Reduces `[..., episode]` steps at the key place, as in `result.metrics["visits"]`, to whole interactions."""
-    _check_length(episodes_per_interaction)
+    episodes_per_interaction = positive_int("episodes_per_interaction", episodes_per_interaction)
     visits = jnp.asarray(visits)
     whole = visits.shape[-1] // episodes_per_interaction
     blocks = visits[..., : whole * episodes_per_interaction].reshape(
@@ -59,8 +62,3 @@ def visit_statistics(visits: jax.Array, episodes_per_interaction: int = 5) -> Vi
     )
     count = jnp.where(jnp.isnan(blocks).any(-1), jnp.nan, jnp.sum(blocks > 0, -1))
     return VisitStatistics(count, jnp.where(count > 0, jnp.argmax(blocks > 0, -1), jnp.nan))
-
-
-def _check_length(episodes: int) -> None:
-    if not isinstance(episodes, int) or episodes < 1:
-        raise ValueError(f"episodes_per_interaction must be a positive integer, got {episodes!r}.")

@@ -1,8 +1,8 @@
-"""Tables, plots and files: the only code that formats or writes."""
+"""Tables, plots, viewers and files for other tools."""
 
+from jaxeval._io.table import Table
 from jaxeval.report.marl_eval import save_marl_eval
 from jaxeval.report.plots import plot_adaptation, plot_cases, plot_cross_play, plot_latents, plot_profiles
-from jaxeval.report.table import Table
 from jaxeval.report.viewer import save_gif, step_through
 
 __all__ = [

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from jaxeval.report.extras import import_extra
-from jaxeval.report.text import printable
+from jaxeval._io.extras import import_extra
+from jaxeval._io.text import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

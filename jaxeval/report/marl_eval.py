@@ -3,22 +3,20 @@
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from jaxeval.report.files import atomic_write
-
-if TYPE_CHECKING:
-    from jaxeval.result import Result
+from jaxeval._io.files import atomic_write
+from jaxeval.results.result import Result, layout_of
 
 
 def save_marl_eval(
     path: str | os.PathLike[str],
-    results: Mapping[str, "Result"],
+    results: Mapping[str, Result],
     *,
     steps: Sequence[int] = (0,),
-    absolute: Mapping[str, "Result"] | None = None,
+    absolute: Mapping[str, Result] | None = None,
 ) -> None:
     """Writes each case as a task and each unit as a run, with the return and the scalar metrics of every episode.
 
@@ -70,15 +68,22 @@ def save_marl_eval(
         file.write(json.dumps({first.protocol.env: content}).encode())
 
 
-def _layout(result: "Result") -> tuple[Any, ...]:
+def _layout(result: Result) -> tuple[Any, ...]:
     return result.protocol.env, result.cases.titles, sorted(result.metrics), result.unit, len(result.scores())
 
 
-def _episodes(result: "Result") -> dict[str, np.ndarray]:
+def _episodes(result: Result) -> dict[str, np.ndarray]:
     """Returns `[unit, case, repeat, episode]` values by metric."""
     scalars = {name: values for name, values in result.metrics.items() if values.shape == result.returns.shape}
+    for name in scalars:
+        if "step_count" in name.lower():
+            raise ValueError(
+                f"marl-eval takes any name with step_count in it for its own counter, so it would misread the metric "
+                f"{name!r}. Rename it or leave it out, with result.replace(metrics=...)."
+            )
     arranged = {
-        name: np.asarray(result._units().arrange(x)) for name, x in ({"return": result.returns} | scalars).items()
+        name: np.asarray(layout_of(result).units.arrange(x))
+        for name, x in ({"return": result.returns} | scalars).items()
     }
     for name, values in arranged.items():
         if not np.isfinite(values).all():

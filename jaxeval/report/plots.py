@@ -8,22 +8,22 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxeval import stats
+from jaxeval._io.text import counted, printable
 from jaxeval.report.figure_style import add_legend, axes_or_new, literal, plain
-from jaxeval.report.overview import num_units
-from jaxeval.report.text import counted, printable
+from jaxeval.results.matrix import CrossPlay
+from jaxeval.results.result import Result, layout_of, metric_title, scores_of
+from jaxeval.stats.adaptation import smoothed
+from jaxeval.stats.intervals import interval_of_means
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from jaxeval.matrix import CrossPlay
-    from jaxeval.result import Result
 
 _MOST_LABELS = 40
 _MOST_NUMBERED_CELLS = 12
 
 
 def plot_adaptation(
-    results: "Result | Mapping[str, Result]",
+    results: Result | Mapping[str, Result],
     metric: str | None = None,
     *,
     window: int = 1,
@@ -38,7 +38,8 @@ def plot_adaptation(
     """
     named, ax, handles, switches = _named(results), axes_or_new(ax), {}, set()
     for name, result in named.items():
-        band = stats.adaptation_curve(_one_number(result.curves(metric), metric), window, confidence)
+        curves = smoothed(_one_number(result.curves(metric), metric), window)
+        band = interval_of_means(curves, confidence, scores_of(result, metric).outcomes)
         handles[name] = _line_with_band(ax, np.arange(len(band.estimate)) + 1, band)
         if result.switches is not None:
             changes = np.diff(result.switches) != 0
@@ -52,7 +53,7 @@ def plot_adaptation(
             1.01, level, printable(str(name)), transform=ax.get_yaxis_transform(), va="center", color="0.3", **literal()
         )
     smoothing = f", mean of the last {window}" if window > 1 else ""
-    ax.set_ylabel(printable(f"{metric or 'return'}{smoothing}"), **literal())
+    ax.set_ylabel(printable(f"{metric_title(metric)}{smoothing}"), **literal())
     ax.set_xlabel(f"episode ({_unit_text(named, confidence)})")
     ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     add_legend(ax, handles)
@@ -60,7 +61,7 @@ def plot_adaptation(
 
 
 def plot_cases(
-    results: "Result | Mapping[str, Result]",
+    results: Result | Mapping[str, Result],
     metric: str | None = None,
     *,
     yardsticks: Mapping[str, ArrayLike] | None = None,
@@ -76,7 +77,8 @@ def plot_cases(
     ax, handles = axes_or_new(ax, 4 if many else 1.5 + 0.25 * len(titles)), dict[str, Any]()
     rows = np.argsort(np.argsort(-np.asarray(first.scores(metric)).mean(0))) if many else np.arange(len(titles))
     for i, (name, result) in enumerate(named.items()):
-        interval = stats.mean_interval(_one_number(result.scores(metric), metric), confidence)
+        _one_number((scores := scores_of(result, metric)).means, metric)
+        interval = layout_of(result, confidence=confidence).by_case(scores)
         heights = rows + 0.6 * ((i + 0.5) / len(named) - 0.5)
         (handles[name],) = ax.plot(interval.estimate, heights, "o", markersize=1 if many else 4)
         opacity = min(1, _MOST_LABELS / len(titles))  # Thousands of bars would hide their own means.
@@ -87,18 +89,18 @@ def plot_cases(
         ax.set_yticks(rows, plain(titles), **literal())
     ax.set_ylim(len(titles) - 0.5, -0.5)
     ax.set_ylabel(f"{first.cases.noun}{', by rank' * many}")
-    ax.set_xlabel(printable(f"{metric or 'return'} ({_unit_text(named, confidence)})"), **literal())
+    ax.set_xlabel(printable(f"{metric_title(metric)} ({_unit_text(named, confidence)})"), **literal())
     add_legend(ax, handles)
     return ax
 
 
 def plot_cross_play(
-    cross_play: "CrossPlay", metric: str | None = None, *, seat: int | None = None, ax: "Axes | None" = None
+    cross_play: CrossPlay, metric: str | None = None, *, seat: int | None = None, ax: "Axes | None" = None
 ) -> "Axes":
     """Draws `cross_play.matrix` as a heat map."""
     means, ax = np.asarray(_one_number(cross_play.matrix(metric, seat=seat).estimate, metric)), axes_or_new(ax, 4.8)
     image = ax.imshow(means, aspect="auto", cmap="viridis", interpolation="nearest")
-    label = f"{metric or 'return'}, mean of {counted(num_units(cross_play.result), cross_play.result.unit)}"
+    label = f"{metric_title(metric)}, mean of {counted(layout_of(cross_play.result).num_units, cross_play.result.unit)}"
     ax.figure.colorbar(image, ax=ax).set_label(printable(label), **literal())
     ax.set(xlabel="opponent", ylabel="agent")
     if len(names := cross_play.agents) <= _MOST_LABELS:
@@ -161,7 +163,7 @@ def plot_latents(latents: ArrayLike, names: Sequence[str], *, ax: "Axes | None" 
     return ax
 
 
-def _named(results: "Result | Mapping[str, Result]") -> "Mapping[str, Result]":
+def _named(results: Result | Mapping[str, Result]) -> Mapping[str, Result]:
     named = results if isinstance(results, Mapping) else {results.protocol.agent: results}
     if not named:
         raise ValueError("There is no result to plot. Pass one, or a dict of them by name.")
@@ -171,15 +173,15 @@ def _named(results: "Result | Mapping[str, Result]") -> "Mapping[str, Result]":
 def _one_number(values: jax.Array, metric: str | None) -> jax.Array:
     if values.ndim > 2:
         raise ValueError(
-            f"A plot needs one number an episode, but {metric or 'the return'} has the axes {values.shape[2:]} too. "
+            f"A plot needs one number an episode, but {metric_title(metric)!r} has the axes {values.shape[2:]} too. "
             "Pick a checkpoint with result.at_checkpoint, or a scalar metric."
         )
     return values
 
 
-def _unit_text(named: "Mapping[str, Result]", confidence: float) -> str:
-    units = " and ".join(dict.fromkeys(counted(num_units(result), result.unit) for result in named.values()))
-    if all(num_units(result) == 1 for result in named.values()):
+def _unit_text(named: Mapping[str, Result], confidence: float) -> str:
+    units = " and ".join(dict.fromkeys(counted(layout_of(result).num_units, result.unit) for result in named.values()))
+    if all(layout_of(result).num_units == 1 for result in named.values()):
         return f"no interval from {units}"
     return f"{100 * confidence:g}% intervals over {units}"
 

@@ -2,32 +2,30 @@
 
 import os
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
 
-from jaxeval.report.extras import import_extra
-from jaxeval.report.files import atomic_write
-from jaxeval.report.text import printable
-
-if TYPE_CHECKING:
-    from jaxeval.core.env import Env
+from jaxeval._io.extras import import_extra
+from jaxeval._io.files import atomic_write
+from jaxeval._io.text import printable
+from jaxeval.core.env import Env
 
 
-def save_gif(path: str | os.PathLike[str], env: "Env", states: Any, *, steps_per_second: float = 5) -> None:
+def save_gif(path: str | os.PathLike[str], env: Env, states: Any, *, steps_per_second: float = 5) -> None:
     """Writes `[step]` states, as `Result.states` gives them, as a looping GIF drawn by `env.render_rgb`."""
     if not 0 < steps_per_second <= 50:
         raise ValueError(f"A GIF shows more than 0 and up to 50 steps a second, got {steps_per_second}.")
-    image, env = import_extra("PIL.Image", "plot"), jax.device_get(env)
+    image, env = import_extra("PIL.Image", "plot"), _on_host(env)
     frames = (image.fromarray(env.render_rgb(state)) for state in _unstacked(states))
     with atomic_write(path) as file:
         next(frames).save(file, "GIF", save_all=True, append_images=frames, duration=1000 / steps_per_second, loop=0)
 
 
-def step_through(env: "Env", states: Any) -> None:
+def step_through(env: Env, states: Any) -> None:
     """Prints `[step]` states drawn by `env.render_text`, waiting for a key between them if there is a terminal."""
-    frames, env, index = _unstacked(states), jax.device_get(env), 0
+    frames, env, index = _unstacked(states), _on_host(env), 0
     while index < len(frames):
         lines = env.render_text(frames[index]).splitlines()
         print(f"Step {index} of {len(frames) - 1}", *map(printable, lines), "", sep="\n")
@@ -37,6 +35,12 @@ def step_through(env: "Env", states: Any) -> None:
         index = (
             min(int(answer), len(frames) - 1) if answer.isdecimal() else max(index + (-1 if answer == "b" else 1), 0)
         )
+
+
+def _on_host(env: Env) -> Env:
+    if not hasattr(env, "render_text"):
+        raise TypeError(f"env must be one game, got a {type(env).__name__}. From a pool of tasks, pass tasks[case].")
+    return jax.device_get(env)
 
 
 def _ask() -> str:

@@ -6,13 +6,18 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jaxeval.stats.intervals import Interval, mean_interval, student_interval
+from jaxeval._arguments import is_int, positive_int
+from jaxeval.stats.intervals import Interval, interval_of_means, outcomes_of, student_interval
 from jaxeval.stats.moments import as_float, average, rough_centre
 
 
 def adaptation_curve(curves: ArrayLike, window: int = 1, confidence: float = 0.95) -> Interval:
     """Returns the `[episode, ...]` mean with a pointwise band, smoothed over up to `window` episodes so far."""
-    return mean_interval(_trailing_mean(_as_curves(curves, window), window), confidence)
+    return interval_of_means(smoothed(curves, window), confidence, outcomes_of(curves, (0, 1)))
+
+
+def smoothed(curves: ArrayLike, window: int) -> jax.Array:
+    return _trailing_mean(_as_curves(curves, window), int(window))
 
 
 def area_under_curve(curves: ArrayLike, confidence: float = 0.95) -> Interval:
@@ -23,7 +28,7 @@ def area_under_curve(curves: ArrayLike, confidence: float = 0.95) -> Interval:
 
 def adaptation_gain(curves: ArrayLike, window: int = 1, confidence: float = 0.95) -> Interval:
     """Returns the mean of the last `window` episodes less that of the first, paired within each run."""
-    curves = _as_curves(curves, window)
+    curves, window = _as_curves(curves, window), int(window)
     return student_interval(average(curves[:, -window:] - curves[:, :window], 1), confidence)
 
 
@@ -76,7 +81,8 @@ def switch_response(
         raise ValueError(
             f"values and opponents must be [run, case, episode], got {values.shape} and {opponents.shape}."
         )
-    if not 1 <= window <= span <= values.shape[2] - window:
+    window, span = positive_int("window", window), positive_int("span", span)
+    if not window <= span <= values.shape[2] - window:
         raise ValueError(
             f"window={window} and span={span} must have 1 <= window <= span, and together fit in the "
             f"{values.shape[2]} episodes."
@@ -116,7 +122,7 @@ def _as_curves(curves: ArrayLike, window: int) -> jax.Array:
     curves = as_float(curves)
     if curves.ndim < 2:
         raise ValueError(f"curves need the axes [run, episode], as result.curves() gives, got shape {curves.shape}.")
-    if not isinstance(window, int) or not 1 <= window <= curves.shape[1]:
+    if not is_int(window) or not 1 <= window <= curves.shape[1]:
         raise ValueError(f"window must be an integer from 1 to the {curves.shape[1]} episodes, got {window!r}.")
     return curves
 

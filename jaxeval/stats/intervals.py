@@ -3,6 +3,7 @@
 import math
 import numbers
 import statistics
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +11,8 @@ from flax import struct
 from jax.typing import ArrayLike
 
 from jaxeval.stats.moments import as_float, average, deviation
+
+_MANY_EVENTS = 100  # From here on, the t interval of a share covers what it says.
 
 
 class Interval(struct.PyTreeNode):
@@ -35,21 +38,54 @@ class Interval(struct.PyTreeNode):
         return f"{self.estimate:.6g} [{self.low:.6g}, {self.high:.6g}]" + " (no spread)" * bool(self.no_spread)
 
 
+class Outcomes(NamedTuple):
+    """What is known of the single outcomes of which samples are the means.
+
+    Attributes:
+        binary: whether all that were seen are 0 or 1. It broadcasts against one sample.
+        has_floor: whether it is known that none can be below 0.
+        has_ceiling: likewise, above 1.
+    """
+
+    binary: Any = False
+    has_floor: bool = False
+    has_ceiling: bool = False
+
+
 def mean_interval(samples: ArrayLike, confidence: float = 0.95) -> Interval:
-    """Returns the mean of independent samples with Student's t interval, or Wilson's where all are 0 or 1.
+    """Returns the mean of independent samples with Student's t interval, or a corrected Wilson interval for bools.
+
+    Numbers that merely are all 0 or 1 get an interval that holds whether or not they are flags.
 
     Args:
         samples: `[sample, ...]` one value per independent unit, such as a run. One sample gives no interval.
         confidence: the share of such intervals that should hold the true mean. A Python number.
     """
+    return interval_of_means(_as_samples(samples), confidence, outcomes_of(samples, (0,)))
+
+
+def outcomes_of(values: ArrayLike, axes: tuple[int, ...]) -> Outcomes:
+    """Returns what `values` show of themselves along `axes`."""
+    values = jnp.asarray(values)
+    return Outcomes(_all_binary(values, axes), values.dtype == bool, values.dtype == bool)
+
+
+def interval_of_means(samples: ArrayLike, confidence: float, outcomes: Outcomes) -> Interval:
+    """As `mean_interval`, for samples that are means of the given `outcomes`."""
     samples, level = _as_samples(samples), upper_level(confidence)
-    return _student_or_wilson(samples, _t_quantile(len(samples), level), statistics.NormalDist().inv_cdf(level))
+    return _student_or_wilson(
+        samples, _t_quantile(len(samples), level), statistics.NormalDist().inv_cdf(level), outcomes
+    )
 
 
 def student_interval(samples: ArrayLike, confidence: float) -> Interval:
     """As `mean_interval`, for samples such as differences, which are no flags even if they are all 0."""
-    samples = _as_samples(samples)
-    return _student(samples, _t_quantile(len(samples), upper_level(confidence)))
+    return interval_of_means(samples, confidence, Outcomes())
+
+
+@jax.jit(static_argnames="axes")
+def _all_binary(values: jax.Array, axes: tuple[int, ...]) -> jax.Array:
+    return jnp.all((values == 0) | (values == 1) | jnp.isnan(values), axes)
 
 
 def crossed_interval(scores: ArrayLike, confidence: float) -> Interval:
@@ -85,7 +121,6 @@ def _t_quantile(count: int, level: float) -> float:
     return float(special.stdtrit(count - 1, level)) if count > 1 else math.nan
 
 
-@jax.jit
 def _student(samples: jax.Array, t: float) -> Interval:
     no_spread = jnp.all(samples == samples[0], 0) & (len(samples) > 1)
     estimate = jnp.where(no_spread, samples[0], average(samples, 0))
@@ -94,16 +129,23 @@ def _student(samples: jax.Array, t: float) -> Interval:
 
 
 @jax.jit
-def _student_or_wilson(samples: jax.Array, t: float, z: float) -> Interval:
-    student, count = _student(samples, t), float(len(samples))
+def _student_or_wilson(samples: jax.Array, t: float, z: float, outcomes: Outcomes) -> Interval:
+    student, are_single = _student(samples, t), _all_binary(samples, (0,))
+    share, reach = student.estimate, (student.high - student.low) / 2
+    # Means of several outcomes count as so many independent ones as would spread alike (Korn and Graubard, 1998).
+    count = jnp.where(are_single, len(samples), share * (1 - share) * jnp.square(z / reach))
+    is_rare = are_single | (count * jnp.minimum(share, 1 - share) < _MANY_EVENTS)
+    applies = outcomes.binary & is_rare & (len(samples) > 1)
 
     def wilson_low(share: jax.Array) -> jax.Array:
-        # This form has no subtraction, so a share of 0 gives exactly 0.
+        # Half an event less is the correction for continuity. The form has no other subtraction, so 0 stays exact.
+        share = jnp.maximum(share - 0.5 / count, 0)
         spread = z * jnp.sqrt(z**2 + 4 * count * share * (1 - share))
         return 2 * count * share**2 / (2 * count * share + z**2 + spread)
 
-    binary = jnp.all((samples == 0) | (samples == 1), 0) & (count > 1)
-    return student.replace(
-        low=jnp.where(binary, wilson_low(student.estimate), student.low),
-        high=jnp.where(binary, 1 - wilson_low(1 - student.estimate), student.high),
-    )
+    low, high = wilson_low(share), 1 - wilson_low(1 - share)
+    # Without a bound, a rare outcome may lie on either side, of which samples that never varied say nothing.
+    unseen = jnp.where(student.no_spread, high - low, 0)
+    low = jnp.where(outcomes.has_floor, low, jnp.minimum(low, student.low - unseen))
+    high = jnp.where(outcomes.has_ceiling, high, jnp.maximum(high, student.high + unseen))
+    return student.replace(low=jnp.where(applies, low, student.low), high=jnp.where(applies, high, student.high))

@@ -5,7 +5,6 @@ from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.typing import ArrayLike
 
 Axes: TypeAlias = int | tuple[int, ...] | None
@@ -45,8 +44,3 @@ def running_mean(values: jax.Array, axis: int) -> jax.Array:
     start = jnp.where(jnp.isfinite(values[..., :1]), values[..., :1], 0)
     counts = jnp.arange(1, values.shape[-1] + 1, dtype=values.dtype)
     return jnp.moveaxis(start + jnp.cumsum(values - start, -1) / counts, -1, axis)
-
-
-def count_true(flags: ArrayLike) -> int:
-    """Counts `[..., episode]` flags, finishing on the host, where the total cannot overflow."""
-    return int(np.asarray(jax.jit(jnp.sum, static_argnums=1)(flags, -1)).sum(dtype=np.int64))

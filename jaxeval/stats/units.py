@@ -5,7 +5,7 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 
-from jaxeval.stats.intervals import Interval, crossed_interval, mean_interval, student_interval
+from jaxeval.stats.intervals import Interval, Outcomes, crossed_interval, interval_of_means
 from jaxeval.stats.moments import average
 
 
@@ -42,15 +42,17 @@ class Units:
         """Returns `[unit, case, ...]` or `[unit, episode, ...]` means of the values of a result."""
         return average(self.arrange(values), (2, 3) if keep == "case" else (1, 2))
 
-    def interval(self, scores: jax.Array, num_seats: int, population: bool, confidence: float, flags: bool) -> Interval:
+    def interval(
+        self, scores: jax.Array, num_seats: int, population: bool, confidence: float, outcomes: Outcomes
+    ) -> Interval:
         """Returns the mean of `[unit, case, ...]` scores, whose cases are the same members in `num_seats` seats.
 
-        `population` treats the members as a random draw too. `flags` allows Wilson's interval.
+        `population` treats the members as a random draw too.
         """
-        plain = mean_interval if flags else student_interval
         if not population:
-            return plain(average(scores, 1), confidence)
+            return interval_of_means(average(scores, 1), confidence, outcomes)
         by_member = average(scores.reshape(len(scores), num_seats, -1, *scores.shape[2:]), 1)
         if self.name == "seed" or self.share_randomness:
             return crossed_interval(by_member, confidence)
-        return plain(average(by_member, 0), confidence)  # Independent runs: their noise is in the members' spread.
+        # The runs are independent, so their noise is in the members' spread.
+        return interval_of_means(average(by_member, 0), confidence, outcomes)

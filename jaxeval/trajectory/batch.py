@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
+from jaxeval._arguments import is_int
 from jaxeval.trajectory.sequences import chop, pack
 from jaxeval.trajectory.storage import IDS, SeatStorage
 from jaxeval.trajectory.views import View
@@ -140,7 +141,7 @@ class Batch(struct.PyTreeNode):
         return self.replace(_rows=rearrange(self._rows), _max_pieces=None)
 
     def _require_whole_fragments(self, method: str, size: int) -> int:
-        if not isinstance(size, int) or size < 1:
+        if not is_int(size) or size < 1:
             raise ValueError(f"{method} takes a positive integer, got {size!r}.")
         if self._max_pieces is None:
             raise ValueError(f"{method} needs whole fragments with their rows in order. Call it before picking rows.")

@@ -2,17 +2,16 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
+from jaxeval._arguments import positive_int
+from jaxeval.results.result import Result
 from jaxeval.trajectory.batch import Batch, Rows
 from jaxeval.trajectory.storage import SeatStorage
 from jaxeval.trajectory.views import View, require_views
-
-if TYPE_CHECKING:
-    from jaxeval.result import Result
 
 _NEEDED = ("valid", "acted", "rewards", "terminated", "truncated")
 
@@ -30,7 +29,7 @@ class Fragments(NamedTuple):
 
 
 def fragments(
-    result: "Result",
+    result: Result,
     views: Mapping[str, View],
     *,
     length: int | None = None,
@@ -55,9 +54,7 @@ def fragments(
         raise ValueError("Fragments need one seat and no leading axes. Pick from result.by_seat(), or use vmap.")
     *_, num_episodes, num_rows, num_players = result.trajectory.acted.shape
     longest_run = num_episodes * (num_rows - 1)
-    if length is not None and (not isinstance(length, int) or length < 1):
-        raise ValueError(f"length must be a positive integer, got {length!r}.")
-    length = min(length or longest_run, longest_run)
+    length = longest_run if length is None else min(positive_int("length", length), longest_run)
     policies = {"agent": result.cases.seats} if policies is None else policies
     taken = [seat for seats in policies.values() for seat in seats]
     if not all(policies.values()) or not taken or len(set(taken) & set(range(num_players))) < len(taken):

@@ -1,15 +1,13 @@
 """Reads a recording by seat and by the seat's own decisions, leaving the large arrays where they are."""
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 from flax import struct
 
+from jaxeval.core.step import Step
 from jaxeval.trajectory.views import zero_unless
-
-if TYPE_CHECKING:
-    from jaxeval.core.step import Step
 
 IDS = ("t", "episode", "seat", "game")
 _WITH_LAST_ROW = ("obs", "legal_actions", "memory")
@@ -34,7 +32,7 @@ class SeatStorage(struct.PyTreeNode):
 
     @classmethod
     @jax.jit(static_argnames=("cls", "own_seat", "seat"))
-    def of(cls, recorded: "Step", invalid: jax.Array, own_seat: int, seat: int) -> Self:
+    def of(cls, recorded: Step, invalid: jax.Array, own_seat: int, seat: int) -> Self:
         """Takes the recording and the `[case, run, episode]` invalid flags of an agent in `own_seat`."""
 
         def flat(tree: Any) -> Any:

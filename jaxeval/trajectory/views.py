@@ -4,15 +4,15 @@ import dataclasses
 import numbers
 import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-if TYPE_CHECKING:
-    from jaxeval.core.agent import TimeStep
+from jaxeval._arguments import is_int
+from jaxeval.core.agent import TimeStep
 
 MAX_SHIFT = 10_000
 _KNOWN_NOW = ("obs", "legal_actions", "t", "episode", "seat")
@@ -48,7 +48,7 @@ class View:
             isinstance(one, numbers.Real) and abs(float(one)) > MAX_SHIFT for one in shifts
         ):
             raise ValueError(f"A view of {self.column!r} may reach {MAX_SHIFT:,} steps each way. Narrow its shift.")
-        if len(shifts) == 0 or not all(isinstance(one, numbers.Integral) for one in shifts):
+        if len(shifts) == 0 or not all(is_int(one) for one in shifts):
             raise ValueError(
                 f"The shift of {self.column!r} must be an integer, a list of them or a range, got {shift!r}."
             )
@@ -110,7 +110,7 @@ class ViewBuffer(struct.PyTreeNode):
 
         return cls({column: blank(examples[column], depth) for column, depth in depths.items()}, tuple(acting.items()))
 
-    def observe(self, timestep: "TimeStep") -> tuple[Self, dict[str, Any]]:
+    def observe(self, timestep: TimeStep) -> tuple[Self, dict[str, Any]]:
         """Returns the new buffer and the value of each view. Call it once in each `act`."""
         t = timestep
         now = {

@@ -131,12 +131,22 @@ def test_wandb(result, tmp_path, monkeypatch):
     import wandb
 
     with wandb.init(settings=wandb.Settings(console="off", x_disable_stats=True, x_disable_meta=True)) as run:
-        result.log(run, 500)
+        for turn in (1, 2):
+            run.log({"loss": 1})
+            run.log({"speed": 1})
+            result.log(run, turn)
     wandb.teardown()
-    items = [item for record in wandb_records(next(tmp_path.rglob("*.wandb"))) for item in record.history.item]
-    logged = {item.key or "/".join(item.nested_key): json.loads(item.value_json) for item in items}
-    assert_logged(logged)
-    assert logged["_step"] == 500
+    records = list(wandb_records(next(tmp_path.rglob("*.wandb"))))
+    rows = [
+        {item.key or "/".join(item.nested_key): json.loads(item.value_json) for item in record.history.item}
+        for record in records
+    ]
+    assert [row["eval/train_step"] for row in rows if "eval/reward" in row] == [1, 2]
+    assert sum("loss" in row for row in rows) == sum("speed" in row for row in rows) == 2
+    assert_logged(next(row for row in rows if "eval/reward" in row))
+    assert {record.metric.step_metric for record in records if record.metric.name == "eval/reward"} == {
+        "eval/train_step"
+    }
 
 
 def test_marl_eval(result, tmp_path):
@@ -154,6 +164,7 @@ def test_marl_eval(result, tmp_path):
         ({"a,b": result}, "no comma"),
         ({"a": result, "A": result}, "letter case"),
         ({"a": trained}, "2 checkpoints"),
+        ({"a": result.replace(metrics={"Env_Step_Count": RETURNS})}, "its own counter"),
     ):
         with pytest.raises(ValueError, match=message):
             je.report.save_marl_eval(path, results)

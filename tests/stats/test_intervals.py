@@ -5,7 +5,7 @@ import pytest
 import scipy.stats
 
 from jaxeval import stats
-from jaxeval.stats.intervals import crossed_interval
+from jaxeval.stats.intervals import Outcomes, crossed_interval, interval_of_means
 from jaxeval.stats.summary import summarize
 
 EXPERIMENTS = 20_000
@@ -29,11 +29,40 @@ def test_the_coverage_under_skew_that_the_manual_states(count, exponential, logn
 
 
 @pytest.mark.parametrize("successes", [0, 1, 7, 10])
-def test_flags_get_wilsons_interval(successes):
+def test_flags_get_wilsons_corrected_interval(successes):
     interval = stats.mean_interval(np.arange(10) < successes, 0.9)
-    expected = scipy.stats.binomtest(successes, 10).proportion_ci(0.9, "wilson")
+    expected = scipy.stats.binomtest(successes, 10).proportion_ci(0.9, "wilsoncc")
     assert (interval.low, interval.high) == pytest.approx(expected, abs=1e-6)
     assert interval.no_spread == (successes in (0, 10))
+
+
+def exact_coverage(interval, truths, chances):
+    """Takes the interval after each count of events, and returns the coverage at each chance."""
+    counts = np.arange(len(interval.low))[:, None]
+    covered = (np.array(interval.low)[:, None] <= truths) & (truths <= np.array(interval.high)[:, None])
+    return (scipy.stats.binom.pmf(counts, len(counts) - 1, chances) * covered).sum(0)
+
+
+@pytest.mark.parametrize("count", [2, 3, 10, 100, 1000])
+@pytest.mark.parametrize("dtype", [bool, np.float32])
+def test_events_of_any_chance_are_covered(count, dtype):
+    every_sample, chances = (np.arange(count)[:, None] < np.arange(count + 1)), np.linspace(0, 1, 4001)
+    assert exact_coverage(stats.mean_interval(every_sample.astype(dtype)), chances, chances).min() >= 0.94
+
+
+def test_numbers_that_only_look_like_flags_claim_no_side():
+    rare_losses = -(np.arange(100)[:, None] < np.arange(101)).astype(np.float32)
+    interval = stats.mean_interval(rare_losses)
+    assert interval.low[0] == pytest.approx(-interval.high[0])
+    assert exact_coverage(interval, -0.01, 0.01) > 0.95
+    assert interval.no_spread[0]
+    assert stats.mean_interval(-rare_losses).low[1] < 0  # One win does not rule out as many losses.
+
+
+@pytest.mark.parametrize("chance", [0.002, 0.01, 0.05, 0.5])
+def test_rare_events_in_runs_of_several_episodes_are_covered(chance):
+    means = np.random.default_rng(0).binomial(10, chance, (30, EXPERIMENTS)) / 10
+    assert coverage(interval_of_means(means, 0.95, Outcomes(True, True, True)), chance) > 0.94
 
 
 def test_no_spread_and_no_interval():

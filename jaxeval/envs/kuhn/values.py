@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxeval import Pool
+from jaxeval._pools import Members, kinds_of
 from jaxeval.envs.kuhn.strategies import Strategy
 
 _WINS = np.sign(np.subtract.outer(np.arange(3), np.arange(3)))  # [first card, second card]
@@ -12,7 +13,7 @@ _WINS = np.sign(np.subtract.outer(np.arange(3), np.arange(3)))  # [first card, s
 _MARGIN = np.tile([1e-7, 1e-7, -1e-7], 2)
 
 
-def expected_return(strategy: Strategy | Pool, opponents: Strategy | Pool, seat: int = 0) -> jax.Array:
+def expected_return(strategy: Strategy | Members, opponents: Strategy | Members, seat: int = 0) -> jax.Array:
     """Returns what `strategy` earns per hand in `seat` against `opponents`."""
     strategy, opponents = _batch(strategy), _batch(opponents)
     if seat not in (0, 1):
@@ -20,29 +21,29 @@ def expected_return(strategy: Strategy | Pool, opponents: Strategy | Pool, seat:
     return _value(strategy.first, opponents.second) if seat == 0 else -_value(opponents.first, strategy.second)
 
 
-def best_response(opponents: Strategy | Pool) -> Strategy | Pool:
+def best_response(opponents: Strategy | Members) -> Strategy | Pool:
     """Returns the pure strategy that earns most against an opponent in both seats; for a pool, a pool of them."""
     response = _respond(_batch(opponents), to_each=True)
-    return Pool.stacked(response) if isinstance(opponents, Pool) else response
+    return Pool.stacked(response) if not isinstance(opponents, Strategy) else response
 
 
-def best_fixed(opponents: Strategy | Pool) -> Strategy:
+def best_fixed(opponents: Strategy | Members) -> Strategy:
     """Returns the one strategy with the best mean over `opponents`: the bar that adaptation has to beat."""
     return _respond(_batch(opponents), to_each=False)
 
 
-def best_response_value(opponents: Strategy | Pool, seat: int = 0) -> jax.Array:
+def best_response_value(opponents: Strategy | Members, seat: int = 0) -> jax.Array:
     """Returns the most that any player in `seat` can earn per hand against `opponents`."""
     return expected_return(best_response(opponents), opponents, seat)
 
 
-def exploitability(strategy: Strategy | Pool) -> jax.Array:
+def exploitability(strategy: Strategy | Members) -> jax.Array:
     """Returns what a best response earns against `strategy`, averaged over both seats; 0 at an equilibrium."""
     return (best_response_value(strategy, 0) + best_response_value(strategy, 1)) / 2
 
 
-def _batch(players: Strategy | Pool) -> Strategy:
-    kinds = players.kinds if isinstance(players, Pool) else (players,)
+def _batch(players: Strategy | Members) -> Strategy:
+    kinds = kinds_of(players, "The argument")
     if len(kinds) != 1 or not isinstance(kinds[0], Strategy):
         raise TypeError(f"Exact values need a kuhn.Strategy or a pool of them alone, got {players!r}.")
     first, second = jnp.asarray(kinds[0].first, float), jnp.asarray(kinds[0].second, float)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxeval._io.files import atomic_write
 from jaxeval.envs.overcooked.game import build_game
 from jaxeval.envs.overcooked.grids import parse_grid
 from jaxeval.envs.overcooked.inputs import PathLike, as_list, as_number, entry, located, open_text, parse_json
@@ -20,7 +21,6 @@ from jaxeval.envs.overcooked.recordings import (
 )
 from jaxeval.envs.overcooked.state_dicts import MAX_TIMESTEP, state_from_dict
 from jaxeval.envs.overcooked.trajectories import Trajectory, stack_states
-from jaxeval.report.files import atomic_write
 
 _MAX_MEBIBYTES = 512
 _REQUIRED = ("ep_states", "ep_actions", "ep_rewards", "mdp_params", "env_params")

@@ -10,6 +10,7 @@ import numpy as np
 from flax import struct
 
 from jaxeval import Discrete, Env, Outcome
+from jaxeval._arguments import is_int
 from jaxeval.envs.predator_prey import pictures, sight, world
 from jaxeval.envs.predator_prey.world import PREDATORS, PREYS, RADIUS, SEATS, PredatorPreyState
 from jaxeval.envs.visits import VisitBonus
@@ -115,7 +116,7 @@ class PredatorPrey(Env):
 
     def _check_each_option(self) -> None:
         for name in ("horizon", "shuffle_every"):
-            if not isinstance(count := getattr(self, name), numbers.Integral) or isinstance(count, bool) or count < 1:
+            if not is_int(count := getattr(self, name)) or count < 1:
                 raise ValueError(f"{name} must be a positive integer, got {count!r}.")
         for name in ("shaped", "collide", "once", "towers", "shuffle"):
             if not isinstance(flag := getattr(self, name), bool | np.bool_):

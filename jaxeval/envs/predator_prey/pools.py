@@ -9,6 +9,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxeval import Pool
+from jaxeval._arguments import is_int
 from jaxeval.envs.predator_prey.peers import PATHS, predator, prey
 from jaxeval.envs.predator_prey.world import PREYS
 
@@ -49,10 +50,10 @@ def shuffled_labels(labels: ArrayLike, order: ArrayLike) -> jax.Array:
 
 
 def _pace_pool(group: str, seed: int, separate_paths: bool) -> Pool:
-    if not isinstance(seed, int | np.integer):
+    if not is_int(seed):
         raise TypeError(f"seed must be an integer, got {seed!r}. The paper's is 1.")
     # PACE (Ma et al., 2024) orders its pools with this generator, whose stream NumPy guarantees for good.
-    generator = np.random.RandomState(seed)
+    generator = np.random.RandomState(int(seed))
     if separate_paths:
         train = generator.permutation(_combinations(PATHS[1::2]))
         test = generator.permutation(_combinations(PATHS[0::2]))

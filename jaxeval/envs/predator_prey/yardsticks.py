@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxeval import Agent, Decision, Pool, TimeStep
+from jaxeval._pools import Members, pooled
 from jaxeval.envs.predator_prey import sight
 from jaxeval.envs.predator_prey.peers import Predator
 from jaxeval.envs.predator_prey.steering import require_seat, steer
@@ -48,13 +49,13 @@ def still() -> Agent:
     return Still()
 
 
-def chaser(opponents: Pool | tuple[Agent, ...]) -> Pool | Agent:
+def chaser(opponents: Members | tuple[Agent, ...]) -> Pool | Agent:
     """Returns the predator that goes for the prey its partner leaves alone, and once that is caught, for the other.
 
     It reads the true state and is told the partner's target: a line-up gives one agent, and a pool of line-ups a
     specialist for each. A specialist keeps its role when opponents switch.
     """
-    if isinstance(opponents, Pool):
+    if isinstance(opponents := pooled(opponents, "opponents"), Pool):
         return Pool.of([chaser(line_up) for line_up in opponents])
     if not (isinstance(opponents, tuple) and opponents and isinstance(opponents[0], Predator)):
         raise TypeError(

@@ -1,16 +1,17 @@
 """Two agents side by side."""
 
 import dataclasses
+import warnings
 from typing import Any
 
 import jax
 import numpy as np
 
 from jaxeval import stats
+from jaxeval._io.table import Table
 from jaxeval.core.switching import GIVEN_INDICES
-from jaxeval.report.overview import Overview, episode_notes
-from jaxeval.report.table import Table
-from jaxeval.result import Result
+from jaxeval.results.layout import Scores
+from jaxeval.results.result import Result, layout_of, metric_title, notes_of, scores_of
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -50,37 +51,58 @@ def compare(
 ) -> Comparison:
     """Compares two results of the same cases. Evaluate both with one key: shared luck then cancels out.
 
-    It runs on the host; under `jit`, use `stats.paired_difference` on the scores.
+    Results whose games or opponents differ in value are compared with a warning, which the table repeats. It runs on
+    the host; under `jit`, use `stats.paired_difference` on the scores.
 
     Args:
         first: the result of one agent.
         second: the result of the other.
-        metric: the name of a metric; None for the return.
+        metric: the name of a metric or of a field; None for the return.
         names: what the table calls the two. By default, their classes.
         population: as for `Result.interval`.
         confidence: the level of the intervals.
     """
+    if not isinstance(metric, str | None):
+        raise TypeError("Each result has values of its own, so metric must be a name. Put an array among its metrics.")
     _require_alike(first, second)
-    scores, units = (first.scores(metric), second.scores(metric)), first._units(population)
     if names is None:
         classes = first.protocol.agent, second.protocol.agent
         names = classes if classes[0] != classes[1] else ("first", "second")
-    differences = scores[0] - scores[1]
-    table = Overview(first, units, population, confidence).table([*zip(names, scores, strict=True)], {}, differences)
-    luck = "Paired: both met the same luck."
-    if not all(map(np.array_equal, _sources_of_luck(first), _sources_of_luck(second))):
-        luck = "No luck cancels out, since the keys, the runs or the places of the cases in their evaluations differ."
-    of_each = (
-        f"{name}: {note}" for name, one in zip(names, (first, second), strict=True) for note in episode_notes(one)
-    )
-    notes = (*table.notes, *of_each, luck)
-    title = f"{names[0]} less {names[1]} on {first.protocol.env}: {metric or 'return'}"
+    named, layout = list(zip(names, (first, second), strict=True)), layout_of(first, population, confidence)
+    ours, theirs = (scores_of(result, metric)._replace(header=name) for name, result in named)
+    difference = Scores("difference", ours.means - theirs.means)
+    table = layout.table([ours, theirs, difference], {})
+    of_each = (f"{name}: {note}" for name, result in named for note in notes_of(result))
+    title = f"{names[0]} less {names[1]} on {first.protocol.env}: {metric_title(metric)}"
     return Comparison(
-        difference=units.interval(differences, len(first.cases.seats), population, confidence, flags=False),
-        by_case=stats.paired_difference(*scores, confidence),
-        win_rate=stats.paired_win_rate(*scores),
-        _table=dataclasses.replace(table, title=title, notes=notes),
+        difference=layout.overall(difference),
+        by_case=layout.by_case(difference),
+        win_rate=stats.paired_win_rate(ours.means, theirs.means),
+        _table=dataclasses.replace(table, title=title, notes=(*table.notes, *of_each, *_pairing_notes(first, second))),
     )
+
+
+def _pairing_notes(first: Result, second: Result) -> list[str]:
+    """Says what the two had in common, and warns if that does not include the game and the opponents."""
+    unlike = []
+    if first.digests is not None and second.digests is not None:
+        differs = np.asarray(first.digests) != np.asarray(second.digests)
+        by_case = np.moveaxis(differs, -3, 0).reshape(len(first.cases), -1, 2).any(1)
+        for what, cases in zip(("games", "opponents"), map(np.flatnonzero, by_case.T), strict=True):
+            if len(cases):
+                unlike.append(
+                    f"Not like for like: the {what} differ in {len(cases):,} of {len(by_case):,} cases, the first "
+                    f"being {first.cases.titles[cases[0]]!r}. The difference is not that of the agents alone."
+                )
+                warnings.warn(unlike[-1], stacklevel=3)
+    if not all(map(np.array_equal, _sources_of_luck(first), _sources_of_luck(second))):
+        unlike.append(
+            "No luck cancels out, since the keys, the runs or the places of the cases in their evaluations differ."
+        )
+    notes = unlike or ["Paired: both met the same luck."]
+    if first.digests is None or second.digests is None:
+        notes.append("An older file does not say whether the games and the opponents had the same values.")
+    return notes
 
 
 def _sources_of_luck(result: Result) -> tuple[Any, ...]:

@@ -16,9 +16,9 @@ import rich.console
 import rich.table
 import rich.text
 
-from jaxeval.report.extras import import_extra
-from jaxeval.report.files import atomic_write
-from jaxeval.report.text import for_latex, for_markdown, for_spreadsheet, printable
+from jaxeval._io.extras import import_extra
+from jaxeval._io.files import atomic_write
+from jaxeval._io.text import for_latex, for_markdown, for_spreadsheet, printable
 
 if TYPE_CHECKING:
     import pandas

@@ -6,9 +6,8 @@ import numpy as np
 from flax import struct
 
 from jaxeval import stats
-from jaxeval.report.overview import Overview, episode_notes
-from jaxeval.report.table import Column, Table
-from jaxeval.result import Result
+from jaxeval._io.table import Column, Table
+from jaxeval.results.result import Result, has_table, layout_of, metric_title, notes_of, scores_of
 from jaxeval.stats.moments import average
 
 _MOST_COLUMNS = 12
@@ -29,11 +28,13 @@ class CrossPlay(struct.PyTreeNode):
 
     def matrix(self, metric: str | None = None, *, seat: int | None = None, confidence: float = 0.95) -> stats.Interval:
         """Returns the `[agent, opponent]` means of the agent's return or of a metric, in one seat or in all."""
-        seats, scores = self.result.cases.seats, self.result.scores(metric)
+        seats, scores = self.result.cases.seats, scores_of(self.result, metric)
         if seat is not None and seat not in seats:
             raise ValueError(f"The agents played the seats {seats}, not {seat!r}. Call cross_play with seat='all'.")
-        cells = scores.reshape(len(scores), len(seats), len(self.agents), len(self.opponents), *scores.shape[2:])
-        return stats.mean_interval(average(cells, 1) if seat is None else cells[:, seats.index(seat)], confidence)
+        means = scores.means
+        cells = means.reshape(len(means), len(seats), len(self.agents), len(self.opponents), *means.shape[2:])
+        cells = average(cells, 1) if seat is None else cells[:, seats.index(seat)]
+        return layout_of(self.result, confidence=confidence).by_case(scores._replace(means=cells))
 
     def table(self, metric: str | None = None, *, seat: int | None = None, confidence: float = 0.95) -> Table:
         """Returns `matrix` with a row for each agent and a column for each opponent."""
@@ -41,21 +42,21 @@ class CrossPlay(struct.PyTreeNode):
         if cells.estimate.ndim > 2:
             raise ValueError(f"A table needs one number for each pair, but there are {cells.estimate.shape[2:]}.")
         columns = map(Column, self.opponents, *(np.asarray(x).T for x in (cells.estimate, cells.low, cells.high)))
-        layout = Overview(self.result, self.result._units(), population=False, confidence=confidence)
+        layout = layout_of(self.result, confidence=confidence)
         seats = " and ".join(map(str, self.result.cases.seats if seat is None else [seat]))
-        title = f"Cross-play on {self.result.protocol.env}: {metric or 'return'}, with the row's agent in seat {seats}"
-        notes = (*layout.notes(), *episode_notes(self.result))
-        return Table(title, (Column("agent", self.agents), *columns), notes, confidence, layout.unit())
+        title = f"Cross-play on {layout.protocol.env}: {metric_title(metric)}, with the row's agent in seat {seats}"
+        notes = (*layout.notes(), *notes_of(self.result))
+        return Table(title, (Column("agent", self.agents), *columns), notes, confidence, layout.unit_text)
 
     def __str__(self) -> str:
-        return str(self._screenful()) if self.result._has_table() and not self._has_checkpoints else repr(self)
+        return str(self._screenful()) if self._is_one_table else repr(self)
 
     def _repr_html_(self) -> str | None:
-        return self._screenful()._repr_html_() if self.result._has_table() and not self._has_checkpoints else None
+        return self._screenful()._repr_html_() if self._is_one_table else None
 
     @property
-    def _has_checkpoints(self) -> bool:
-        return "checkpoint" in self.result.axes
+    def _is_one_table(self) -> bool:
+        return has_table(self.result) and "checkpoint" not in self.result.axes
 
     def _screenful(self) -> Table:
         """Returns the table without its intervals, and with no more columns than fit."""

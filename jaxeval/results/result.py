@@ -12,15 +12,20 @@ from jax.experimental import multihost_utils
 
 from jaxeval import stats
 from jaxeval._arguments import is_concrete, is_int
-from jaxeval.core.history import History, HistorySpec
-from jaxeval.core.protocol import Cases, Protocol
-from jaxeval.core.records import Record
+from jaxeval._io import loggers
+from jaxeval._io.table import Table
+from jaxeval.core.history import History
 from jaxeval.core.step import Step
 from jaxeval.core.trees import PyTree
-from jaxeval.report import archive, loggers, overview
-from jaxeval.report.table import Table
+from jaxeval.results import files
+from jaxeval.results.layout import Layout, Scores
+from jaxeval.results.logs import figures_to_log
+from jaxeval.results.notes import episode_notes
+from jaxeval.results.protocol import Cases, KnownMetrics, Protocol
+from jaxeval.stats.intervals import outcomes_of
 from jaxeval.stats.summary import summarize
-from jaxeval.stats.units import Units
+
+_BY_EPISODE = ("returns", "lengths", "truncated", "invalid", "history_cleared", "reward_dropped")
 
 
 class Result(struct.PyTreeNode):
@@ -44,6 +49,9 @@ class Result(struct.PyTreeNode):
         history: `[case, run]` the agent's history at the end, if `return_history` was set.
         trajectory: `[case, run, episode, step, ...]` what `record` asked for, or None.
         axes: the names that `with_axes` gave the leading axes.
+        digests: `[case, run, 2]` the game and the opponents by value, for `compare`. None from an older file.
+        known_metrics: the metrics that are made of bools.
+        pool_labels: in a part of a result, the `[member, ...]` labels of the whole pool.
     """
 
     returns: jax.Array
@@ -62,34 +70,50 @@ class Result(struct.PyTreeNode):
     history: History | None = None
     trajectory: PyTree = None
     axes: tuple[str, ...] = struct.field(pytree_node=False, default=())
+    digests: jax.Array | None = None
+    known_metrics: KnownMetrics = KnownMetrics()
+    pool_labels: PyTree = None
 
     @property
     def names(self) -> tuple[str, ...]:
         """The name of each case."""
-        return self.cases.member_names * len(self.cases.seats)
+        return self.cases.case_names
 
     @property
     def groups(self) -> tuple[str, ...]:
         """The group of each case; "" for none."""
-        return self.cases.member_groups * len(self.cases.seats)
+        return self.cases.case_groups
 
     @property
     def seats(self) -> tuple[int, ...]:
         """The agent's seat in each case."""
-        return tuple(seat for seat in self.cases.seats for _ in range(self.cases.num_members))
+        return self.cases.case_seats
 
     @property
     def opponents(self) -> jax.Array:
-        """`[case, run, episode]` who was met, as an index into the pool."""
+        """`[case, run, episode]` who was met, as an index into the whole pool, also in a part of a result."""
         if self.switches is not None:
             return self.switches
         members = np.tile(self.cases.pool_indices, len(self.cases.seats))
         return jnp.broadcast_to(members[:, None, None], self.returns.shape)
 
     @property
+    def opponent_names(self) -> tuple[str, ...]:
+        """The name of each member of the pool that `opponents` indexes."""
+        return self.cases.pool_names or tuple(map(str, range(self.cases.pool_size)))
+
+    @property
+    def opponent_labels(self) -> PyTree:
+        """`[member, ...]` the labels of that pool, or None."""
+        if self.pool_labels is not None or self.cases.num_members < self.cases.pool_size:
+            return self.pool_labels
+        members = (*[slice(None)] * (self.returns.ndim - 3), slice(self.cases.pool_size))
+        return jax.tree.map(lambda leaf: leaf[members], self.labels)
+
+    @property
     def unit(self) -> str:
         """What the intervals take to be independent: "seed" if there is such an axis, else "run"."""
-        return self._units().name
+        return layout_of(self).units.name
 
     def with_axes(self, *names: Literal["seed", "checkpoint"]) -> Self:
         """Names the leading axes that `vmap`, `scan` or stacking has added, outermost first.
@@ -105,7 +129,7 @@ class Result(struct.PyTreeNode):
 
     def at_checkpoint(self, index: int) -> Self:
         """Returns the result of one checkpoint."""
-        if "checkpoint" not in self._units().axes:
+        if "checkpoint" not in layout_of(self).axes:
             raise ValueError("The result has no checkpoint axis. Name one with result.with_axes.")
         axis = self.axes.index("checkpoint")
         if not is_int(index) or not -(count := self.returns.shape[axis]) <= index < count:
@@ -141,7 +165,9 @@ class Result(struct.PyTreeNode):
         ):
             raise ValueError(f"There is no [case, run, episode] {list(at)} in a result of shape {self.returns.shape}.")
         count = int(fields["valid"][at].sum()) + 1
-        return jax.tree.map(lambda leaf: leaf[at][:count], fields["state"])
+        kinds = self.cases.task_kinds
+        recorded = fields["state"] if kinds is None else _of_kind(fields["state"], kinds[case % len(kinds)])
+        return jax.tree.map(lambda leaf: leaf[at][:count], recorded)
 
     def summary(self) -> dict[str, jax.Array]:
         """Returns PACE's figures as a flat dict, averaged over runs.
@@ -156,13 +182,14 @@ class Result(struct.PyTreeNode):
         """Returns `[unit, case]` means, as `jaxeval.stats` and rliable take them. Checkpoints are a further axis.
 
         Args:
-            metric: None for the return, the name of a metric, or any array shaped like `returns`, such as `lengths`.
+            metric: None for the return; the name of a metric or of a field, such as "lengths"; or any array shaped
+                like `returns`.
         """
-        return self._units().means(self._values(metric), "case")
+        return layout_of(self).units.means(_values(self, metric), "case")
 
     def curves(self, metric: str | jax.Array | None = None) -> jax.Array:
         """Returns `[unit, episode]` means over the cases, for the adaptation figures of `jaxeval.stats`."""
-        return self._units().means(self._values(metric), "episode")
+        return layout_of(self).units.means(_values(self, metric), "episode")
 
     def interval(
         self, metric: str | jax.Array | None = None, *, population: bool = False, confidence: float = 0.95
@@ -174,8 +201,7 @@ class Result(struct.PyTreeNode):
             population: treats the pool as a random draw, for a claim about the population that it came from.
             confidence: the level of the interval.
         """
-        scores = self.scores(metric)
-        return self._units(population).interval(scores, len(self.cases.seats), population, confidence, flags=True)
+        return layout_of(self, population, confidence).overall(scores_of(self, metric))
 
     def switch_response(
         self, metric: str | jax.Array | None = None, *, window: int, span: int, confidence: float = 0.95
@@ -183,12 +209,13 @@ class Result(struct.PyTreeNode):
         """Returns the drop and the recovery around changes of opponent; see `stats.switch_response`."""
         if self.switches is None or "checkpoint" in self.axes:
             raise ValueError("switch_response needs the result of one checkpoint, evaluated with switching=.")
-        values, met = (jax.lax.collapse(self._units().arrange(x), 1, 3) for x in (self._values(metric), self.switches))
+        arrange = layout_of(self).units.arrange
+        values, met = (jax.lax.collapse(arrange(x), 1, 3) for x in (_values(self, metric), self.switches))
         return stats.switch_response(values, met, window=window, span=span, confidence=confidence)
 
     def table(
         self,
-        metrics: Sequence[str] = (),
+        metrics: Sequence[str | jax.Array] | Mapping[str, str | jax.Array] = (),
         *,
         yardsticks: Mapping[str, Any] | None = None,
         population: bool = False,
@@ -197,16 +224,18 @@ class Result(struct.PyTreeNode):
         """Returns the mean return of each case, group and seat and of the pool; or of each checkpoint.
 
         Args:
-            metrics: scalar metrics to show as well.
+            metrics: further columns, each as for `scores`. In a dict, the keys are their headers.
             yardsticks: known values to show, by name: one number, or one for each case.
             population: as for `interval`, in the rows that sum up several members.
             confidence: the level of the intervals.
         """
         self._require_local()
-        names = [metrics] if isinstance(metrics, str) else metrics
-        scores = [("return", self.scores()), *((name, self.scores(name)) for name in names)]
-        layout = overview.Overview(self, self._units(population), population, confidence)
-        return layout.table(scores, yardsticks or {})
+        listed: Any = [metrics] if isinstance(metrics, str) or getattr(metrics, "ndim", 0) >= 3 else metrics
+        if not isinstance(listed, Mapping):
+            listed = {one if isinstance(one, str) else f"metric {i}": one for i, one in enumerate(listed, start=1)}
+        figures = [scores_of(self, None), *(scores_of(self, one)._replace(header=name) for name, one in listed.items())]
+        arrays = {name: one for name, one in listed.items() if not isinstance(one, str)}
+        return layout_of(self, population, confidence).table(figures, yardsticks or {}, notes_of(self, arrays))
 
     def log(self, to: Any, step: int, *, prefix: str = "eval/") -> None:
         """Logs the means with their intervals at a training `step`.
@@ -217,18 +246,25 @@ class Result(struct.PyTreeNode):
             prefix: what every key starts with.
         """
         self._require_local()
-        loggers.write(to, {prefix + key: value for key, value in loggers.figures(self).items()}, step)
+        if "checkpoint" in self.axes:
+            raise ValueError("Log one checkpoint at each step: pick it with result.at_checkpoint(index).")
+        scalars = [scores_of(self, None)._replace(header="reward")]
+        scalars += [
+            scores_of(self, name) for name, values in self.metrics.items() if values.shape == self.returns.shape
+        ]
+        counts = {f"num_{name}": int(np.asarray(getattr(self, name)).sum()) for name in ("invalid", "truncated")}
+        loggers.write(to, figures_to_log(layout_of(self), scalars, counts), step, prefix)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes everything to one `.npz` file, atomically. `load_result` reads it, and so does NumPy alone."""
         self._require_local()
-        archive.write(path, _FORMAT, self)
+        files.write(path, self)
 
     def __str__(self) -> str:
-        return str(self.table()) if self._has_table() else repr(self)
+        return str(self.table()) if has_table(self) else repr(self)
 
     def _repr_html_(self) -> str | None:
-        return self.table()._repr_html_() if self._has_table() else None
+        return self.table()._repr_html_() if has_table(self) else None
 
     def __repr__(self) -> str:
         shape = getattr(self.returns, "shape", self.returns)
@@ -240,65 +276,64 @@ class Result(struct.PyTreeNode):
         if _is_remote(self.returns):
             raise ValueError("The result lies on several hosts. Call result.gathered() on all of them, and use that.")
 
-    def _has_table(self) -> bool:
-        is_array = isinstance(self.returns, jax.Array | np.ndarray) and is_concrete(self.returns)
-        return is_array and self.returns.ndim == 3 + len(self.axes)
-
-    def _units(self, population: bool = False) -> Units:
-        if self.returns.ndim != 3 + len(self.axes):
-            raise ValueError(
-                f"The result has the leading axes {self.returns.shape[:-3]}, with the names {self.axes}. Say what they "
-                "are, as in result.with_axes('seed') or result.with_axes('seed', 'checkpoint')."
-            )
-        if population and self.switches is not None:
-            raise ValueError("Under switching, cases share their opponents and are no sample of them. Drop population.")
-        if population and len(np.unique(self.cases.pool_indices)) < self.cases.num_members:
-            raise ValueError("Each opponent is in several cases. Use population on one agent's part, from by_group().")
-        return Units(self.axes, self.protocol.share_randomness)
-
-    def _values(self, metric: str | jax.Array | None) -> jax.Array:
-        if metric is None:
-            return self.returns
-        if isinstance(metric, str):
-            if metric not in self.metrics:
-                raise ValueError(f"There is no metric {metric!r}. The metrics are {list(self.metrics)}.")
-            return self.metrics[metric]
-        if np.shape(metric)[: self.returns.ndim] != self.returns.shape:
-            raise ValueError(f"An array for metric needs the shape {self.returns.shape}, got {np.shape(metric)}.")
-        return metric
-
     def _part(self, members: np.ndarray, seats: tuple[int, ...]) -> Self:
-        cases = self.cases
-        rows = np.concatenate([members + cases.seats.index(seat) * cases.num_members for seat in seats])
+        cases, rows = self.cases.part(members, seats)
         index = (*[slice(None)] * (self.returns.ndim - 3), rows)
-        part = jax.tree.map(lambda leaf: leaf[index], self.replace(key_data=None))
-        names, groups = (texts and tuple(texts[member] for member in members) for texts in (cases.names, cases.groups))
-        indices, keyed_as = tuple(cases.pool_indices[members].tolist()), tuple(cases.key_indices[rows].tolist())
-        described = Cases(len(members), seats, cases.noun, names, groups, indices, keyed_as)
-        return part.replace(key_data=self.key_data, cases=described)
-
-
-def _is_remote(leaf: Any) -> bool:
-    return isinstance(leaf, jax.Array) and is_concrete(leaf) and not leaf.is_fully_addressable
-
-
-_FORMAT = archive.Format("result", 1, (Result, Cases, Protocol, Step, History, HistorySpec, Record))
+        part = jax.tree.map(lambda leaf: leaf[index], self.replace(key_data=None, pool_labels=None))
+        pool_labels = self.opponent_labels if cases.num_members < cases.pool_size else None
+        return part.replace(key_data=self.key_data, cases=cases, pool_labels=pool_labels)
 
 
 def load_result(path: str | os.PathLike[str]) -> Result:
     """Reads what `Result.save` wrote, as NumPy arrays. Your own classes in a trajectory come back as dicts."""
-    return archive.read(path, _FORMAT, _check_loaded)
+    return Result(**files.read(path))
 
 
-def _check_loaded(result: Any) -> None:
-    if not isinstance(result, Result):
-        raise ValueError("it holds no result")
-    shape, cases = result.returns.shape, result.cases
-    per_episode = [result.lengths, result.truncated, result.invalid, result.seat_returns, *result.metrics.values()]
-    per_member = [texts for texts in (cases.names, cases.groups, cases.indices) if texts is not None]
-    if (
-        shape[-3:-2] != (len(cases),)
-        or any(array.shape[: len(shape)] != shape for array in per_episode)
-        or any(len(texts) != cases.num_members for texts in per_member)
-    ):
-        raise ValueError("its arrays and names differ in size")
+def layout_of(result: Result, population: bool = False, confidence: float = 0.95) -> Layout:
+    return Layout(result.cases, result.protocol, result.axes, result.returns.shape, population, confidence)
+
+
+def scores_of(result: Result, metric: str | jax.Array | None) -> Scores:
+    """Returns `result.scores(metric)`, with what an interval should know of the episodes."""
+    outcomes, known = outcomes_of(_values(result, metric), tuple(range(result.returns.ndim))), result.known_metrics
+    if isinstance(metric, str) and metric in known.flags + known.counts:
+        outcomes = outcomes._replace(has_floor=True, has_ceiling=metric in known.flags)
+    return Scores(metric_title(metric), result.scores(metric), outcomes)
+
+
+def metric_title(metric: str | jax.Array | None) -> str:
+    return "return" if metric is None else metric if isinstance(metric, str) else "metric"
+
+
+def notes_of(result: Result, further_metrics: Mapping[str, Any] | None = None) -> list[str]:
+    metrics = {**result.metrics, **(further_metrics or {})}
+    return episode_notes(layout_of(result), result.truncated, result.invalid, metrics)
+
+
+def has_table(result: Result) -> bool:
+    is_array = isinstance(result.returns, jax.Array | np.ndarray) and is_concrete(result.returns)
+    return is_array and result.returns.ndim == 3 + len(result.axes)
+
+
+def _values(result: Result, metric: str | jax.Array | None) -> jax.Array:
+    if metric is None:
+        return result.returns
+    if isinstance(metric, str):
+        fields = {name: values for name in _BY_EPISODE if (values := getattr(result, name)) is not None}
+        if metric not in (named := fields | result.metrics):
+            raise ValueError(
+                f"There is no metric {metric!r}. The metrics are {list(result.metrics)}, and the fields {list(fields)}."
+            )
+        return named[metric]
+    if np.shape(metric)[: result.returns.ndim] != result.returns.shape:
+        raise ValueError(f"An array for metric needs the shape {result.returns.shape}, got {np.shape(metric)}.")
+    return metric
+
+
+def _of_kind(states: Any, kind: int) -> PyTree:
+    """Picks from the states of several kinds of task, unless the function that recorded them has done so."""
+    return states[kind] if isinstance(states, dict) and kind in states else states
+
+
+def _is_remote(leaf: Any) -> bool:
+    return isinstance(leaf, jax.Array) and is_concrete(leaf) and not leaf.is_fully_addressable

@@ -4,7 +4,9 @@ import dataclasses
 import functools
 import importlib
 import platform
+from typing import Any
 
+import jax
 import numpy as np
 
 
@@ -18,6 +20,9 @@ class Cases:
         noun: what a member is: "opponent", "task" or "agent".
         names: the name of each member; None if they go by their indices.
         groups: the group of each member; None if there are no groups.
+        pool_size: the members of the pool that was evaluated, of which these may be a part.
+        pool_names: their names; None if they go by their indices.
+        task_kinds: the kind of each member's task; None if there is but one.
         indices: the place of each member in the pool that was evaluated; None if that is all of the pool.
         keyed_as: for a part of a result, the index that the keys of each case came from.
     """
@@ -27,6 +32,9 @@ class Cases:
     noun: str
     names: tuple[str, ...] | None
     groups: tuple[str, ...] | None
+    pool_size: int
+    pool_names: tuple[str, ...] | None
+    task_kinds: tuple[int, ...] | None = None
     indices: tuple[int, ...] | None = None
     keyed_as: tuple[int, ...] | None = None
 
@@ -40,6 +48,18 @@ class Cases:
     @property
     def member_groups(self) -> tuple[str, ...]:
         return self.groups or ("",) * self.num_members
+
+    @property
+    def case_names(self) -> tuple[str, ...]:
+        return self.member_names * len(self.seats)
+
+    @property
+    def case_groups(self) -> tuple[str, ...]:
+        return self.member_groups * len(self.seats)
+
+    @property
+    def case_seats(self) -> tuple[int, ...]:
+        return tuple(seat for seat in self.seats for _ in range(self.num_members))
 
     @property
     def titles(self) -> tuple[str, ...]:
@@ -56,6 +76,29 @@ class Cases:
     def pool_indices(self) -> np.ndarray:
         """`[member]` the place of each member in the pool that was evaluated."""
         return np.arange(self.num_members, dtype=np.int32) if self.indices is None else np.array(self.indices, np.int32)
+
+    def part(self, members: np.ndarray, seats: tuple[int, ...]) -> tuple["Cases", np.ndarray]:
+        """Returns the cases of these members in these seats, and their `[case]` places among the present ones."""
+        rows = np.concatenate([members + self.seats.index(seat) * self.num_members for seat in seats])
+        by_member: dict[str, Any] = {name: getattr(self, name) for name in ("names", "groups", "task_kinds")}
+        chosen = {name: values and tuple(values[member] for member in members) for name, values in by_member.items()}
+        indices, keyed_as = tuple(self.pool_indices[members].tolist()), tuple(self.key_indices[rows].tolist())
+        part = dataclasses.replace(self, num_members=len(members), seats=seats, indices=indices, keyed_as=keyed_as)
+        return dataclasses.replace(part, **chosen), rows
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class KnownMetrics:
+    """The metrics that a step gives as bools, which the floats of a result no longer show.
+
+    Attributes:
+        flags: those that are 0 or 1 for an episode too.
+        counts: those that are summed, and so are 0 or more.
+    """
+
+    flags: tuple[str, ...] = ()
+    counts: tuple[str, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)

@@ -2,36 +2,76 @@
 
 Each array is stored under its path, such as `metrics/showdown`. The entry `header` is JSON text with the format, its
 version and the tree. A node of the tree is a JSON scalar, or an object with one of these keys: `array`, `tuple`,
-`list`, `dict` or `class`.
+`list`, `dict` or `class`. A format's schema names the classes and their fields, whatever the code calls them.
 """
 
 import dataclasses
 import json
 import os
 import re
-import zipfile
-import zlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxeval.report.files import atomic_write
+from jaxeval._io.files import atomic_write
 
 _MAX_DEPTH = 100
 _MAX_EXPANSION = 2000  # Beyond what Deflate can do, should someone compress a file that was written plain.
 
 
-@dataclasses.dataclass(frozen=True)
-class Format:
-    """A kind of file, its newest version, and the only dataclasses that reading it may build."""
+class Kind(NamedTuple):
+    """What builds a node of one class, and its fields with spaces between. `stored=attribute` is a renamed one."""
+
+    build: Callable[..., Any]
+    fields: str
+
+    @property
+    def attributes(self) -> dict[str, str]:
+        return {field.partition("=")[0]: field.rpartition("=")[2] for field in self.fields.split()}
+
+
+@dataclasses.dataclass
+class Stored:
+    """A node of a class as a file has it, which is what a migration sees."""
 
     name: str
-    version: int
-    classes: tuple[type, ...]
+    fields: dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Format:
+    """A kind of file.
+
+    Attributes:
+        schema: by stored name, the only classes that reading it may build. A field that a file lacks has its default.
+        migrations: the first turns a tree of version 1 into one of version 2, and so on.
+    """
+
+    name: str
+    schema: Mapping[str, Kind]
+    migrations: tuple[Callable[[Any], Any], ...] = ()
+
+    @property
+    def version(self) -> int:
+        return 1 + len(self.migrations)
+
+    def stored(self, name: str, value: Any) -> Stored:
+        return Stored(name, {field: getattr(value, own) for field, own in self.schema[name].attributes.items()})
+
+    def built(self, tree: Any) -> Any:
+        def build(node: Any) -> Any:
+            if not isinstance(node, Stored):
+                return node
+            kind = self.schema[node.name]
+            return kind.build(**{kind.attributes[field]: self.built(value) for field, value in node.fields.items()})
+
+        if isinstance(tree, dict):  # Its keys keep their order, and need not be of one type.
+            return {key: self.built(value) for key, value in tree.items()}
+        return type(tree)(map(self.built, tree)) if isinstance(tree, tuple | list) else build(tree)
 
 
 def write(path: str | os.PathLike[str], form: Format, tree: Any) -> None:
@@ -60,22 +100,21 @@ def read(path: str | os.PathLike[str], form: Format, check: Callable[[Any], None
                     > _MAX_EXPANSION * os.fstat(file.fileno()).st_size
                 ):
                     raise ValueError("its entries claim an impossible size")
+                # NumPy checks an entry's sum only on reaching its end, which a damaged shape keeps it from.
+                if (entry := arrays.zip.testzip()) is not None:
+                    raise ValueError(f"the checksum of {entry} is wrong")
                 header = _header(arrays)
                 if (refusal := _refusal(header, form)) is None:
-                    tree = _decode(header["tree"], form, arrays, 0)
-                    check(tree)
+                    tree = _decode(header["tree"], arrays, 0)
+                    for migrate in form.migrations[header["version"] - 1 :]:
+                        tree = migrate(tree)
+                    check(tree := form.built(tree))
                     return tree
         except MemoryError as error:
             raise ValueError(f"{path} is damaged, or too large for this machine's memory: {error}.") from None
-        except _SIGNS_OF_DAMAGE as error:
+        except Exception as error:  # Damage can reach any parser on the way, and each has exceptions of its own.
             raise ValueError(f"{path} is truncated or damaged ({error}). Copy it or save it again.") from None
     raise ValueError(f"{path} {refusal}")
-
-
-_SIGNS_OF_DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),  # From the container.
-    *(ValueError, LookupError, TypeError, AttributeError),  # From the tree.
-)
 
 
 def _header(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
@@ -102,9 +141,10 @@ def _encode(node: Any, path: tuple[Any, ...], form: Format, arrays: dict[str, An
         return _store(node, re.sub(r"[^\w/.-]", "_", "/".join(map(str, path)))[:200], arrays)
     if node is None or isinstance(node, bool | int | float | str):
         return node
-    if type(node) in form.classes:
-        fields = {field.name: below(field.name, getattr(node, field.name)) for field in dataclasses.fields(node)}
-        return {"class": type(node).__name__, "fields": fields}
+    for name, kind in form.schema.items():
+        node = form.stored(name, node) if type(node) is kind.build is not dict else node
+    if isinstance(node, Stored):
+        return {"class": node.name, "fields": {field: below(field, value) for field, value in node.fields.items()}}
     if type(node) in (tuple, list):
         return {type(node).__name__: [below(index, child) for index, child in enumerate(node)]}
     if not isinstance(node, Mapping):
@@ -128,12 +168,12 @@ def _store(array: Any, name: str, arrays: dict[str, Any]) -> dict[str, str]:
     return {"array": name, "dtype": array.dtype.name}
 
 
-def _decode(node: Any, form: Format, arrays: Mapping[str, np.ndarray], depth: int) -> Any:
+def _decode(node: Any, arrays: Mapping[str, np.ndarray], depth: int) -> Any:
     if depth > _MAX_DEPTH:
         raise ValueError(f"it nests more than {_MAX_DEPTH} deep")
 
     def below(child: Any) -> Any:
-        return _decode(child, form, arrays, depth + 1)
+        return _decode(child, arrays, depth + 1)
 
     match node:
         case {"array": name, "key": impl}:
@@ -149,7 +189,7 @@ def _decode(node: Any, form: Format, arrays: Mapping[str, np.ndarray], depth: in
         case {"dict": items}:
             return {below(key): below(child) for key, child in items}
         case {"class": name, "fields": fields}:
-            return {cls.__name__: cls for cls in form.classes}[name](**{key: below(x) for key, x in fields.items()})
+            return Stored(name, {field: below(value) for field, value in fields.items()})
         case dict() | list():
             raise ValueError("its header has an unknown node")
     return node

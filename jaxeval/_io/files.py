@@ -24,3 +24,26 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def sole_writer(path: str | os.PathLike[str] | None) -> Iterator[None]:
+    """Refuses to start while another process works towards `path`. A killed one leaves no lock behind."""
+    if path is None:
+        yield
+        return
+    import filelock  # Slow to import, and few programs need it.
+
+    target = Path(path).expanduser().resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(target.with_name(f".{target.name}.lock"), blocking=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise BlockingIOError(f"Another process is working on {path}. Wait for it, or choose another file.") from None
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):  # Windows keeps an open file.
+            os.unlink(lock.lock_file)
+        lock.release()

@@ -8,15 +8,16 @@ counters in the two words of that key. Threefry and Philox are built to give ind
 (Salmon et al., 2011), and hashing twice more per draw would cost a small game a third of its speed.
 """
 
-import dataclasses
 import enum
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 _COUNTER_BASED = ("threefry2x32", "philox4x32")
+
+Streams: TypeAlias = dict[int, jax.Array]
 
 
 class Purpose(enum.Enum):
@@ -49,23 +50,18 @@ def root_key(key: Any) -> jax.Array:
     if jax.random.key_impl(key) in _COUNTER_BASED:
         return key
     # This includes rbg, which under vmap draws a whole batch from its first key and would tie results to chunks.
-    return jax.random.wrap_key_data(jax.random.bits(key, (2,), jnp.uint32), impl=_COUNTER_BASED[0])
+    # For the same reason, the caller's own vmap has to seed from one key at a time.
+    seed = jax.custom_batching.sequential_vmap(lambda key: jax.random.bits(key, (2,), jnp.uint32))
+    return jax.random.wrap_key_data(seed(key), impl=_COUNTER_BASED[0])
 
 
-@dataclasses.dataclass(frozen=True)
-class RunKeys:
-    """The keys of one run, with a stream for each purpose and seat. The compiler drops those that nobody uses."""
+def streams_of(root: jax.Array, case: ArrayLike | None, run: ArrayLike, num_players: int) -> Streams:
+    """Returns the streams of a run by number; the compiler drops unused ones. A `case` of None is shared by all."""
+    key = jax.random.fold_in(root if case is None else jax.random.fold_in(root, case), run)
+    numbers = sorted({purpose.stream(seat) for purpose in Purpose for seat in range(num_players)})
+    return {number: jax.random.fold_in(key, number) for number in numbers}
 
-    streams: dict[int, jax.Array]
 
-    @classmethod
-    def derive(cls, root: jax.Array, case: ArrayLike | None, run: ArrayLike, num_players: int) -> "RunKeys":
-        """A `case` of None gives every case the same keys."""
-        key = jax.random.fold_in(root if case is None else jax.random.fold_in(root, case), run)
-        numbers = sorted({purpose.stream(seat) for purpose in Purpose for seat in range(num_players)})
-        return cls({number: jax.random.fold_in(key, number) for number in numbers})
-
-    def __call__(self, purpose: Purpose, episode: ArrayLike, step: ArrayLike = 0, *, seat: int = 0) -> jax.Array:
-        stream = self.streams[purpose.stream(seat)]
-        counters = jnp.array([episode, step]).astype(jnp.uint32)
-        return jax.random.wrap_key_data(jax.random.key_data(stream) ^ counters, impl=jax.random.key_impl(stream))
+def key_for(streams: Streams, purpose: Purpose, episode: ArrayLike, step: ArrayLike = 0, *, seat: int = 0) -> jax.Array:
+    stream, counters = streams[purpose.stream(seat)], jnp.array([episode, step]).astype(jnp.uint32)
+    return jax.random.wrap_key_data(jax.random.key_data(stream) ^ counters, impl=jax.random.key_impl(stream))

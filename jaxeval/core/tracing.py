@@ -1,0 +1,73 @@
+"""What a trace of the user's code shows: its shapes, what it reads, its memory, and where it failed."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+from jax.extend.core import Literal
+
+from jaxeval.core import trees
+from jaxeval.core.trees import PyTree, Shapes
+
+
+class Trace(NamedTuple):
+    """A function of one game. What it closes over, such as weights, counts as shared by all games.
+
+    Attributes:
+        shapes: of its result.
+        varies: whether that depends on its arguments.
+        working_bytes: the most that it holds at once in arrays of the game's own, before XLA fuses any.
+    """
+
+    shapes: Shapes
+    varies: bool
+    working_bytes: int
+
+
+def trace(function: Callable[..., PyTree], *arguments: PyTree) -> Trace:
+    program, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
+    varies, working_bytes = _follow(program.jaxpr, [True] * len(program.jaxpr.invars))
+    return Trace(shapes, any(varies), working_bytes)
+
+
+def _follow(jaxpr: Any, inputs: Sequence[bool]) -> tuple[list[bool], int]:
+    """Given which `inputs` differ between games, returns which outputs do, and the peak bytes of all that does."""
+    varying = {var for var, varies in zip(reversed(jaxpr.invars), reversed(inputs), strict=False) if varies}
+    uses = [*(step.invars for step in jaxpr.eqns), jaxpr.outvars]
+    last_use = {var: index for index, used in enumerate(uses) for var in used if not isinstance(var, Literal)}
+    held: dict[Any, int] = {}
+    total = peak = 0
+
+    def flags(variables: Sequence[Any]) -> list[bool]:
+        return [not isinstance(var, Literal) and var in varying for var in variables]
+
+    for index, step in enumerate(jaxpr.eqns):
+        if not any(given := flags(step.invars)):
+            continue
+        inner = [_follow(part, given) for part in _programs_in(step)]
+        outputs = inner[0][0] if step.primitive.name == "jit" else [True] * len(step.outvars)
+        made = [var for var, varies in zip(step.outvars, outputs, strict=True) if varies and var in last_use]
+        varying.update(made)
+        sizes = {var: trees.num_bytes(var.aval) for var in made if hasattr(var.aval, "dtype")}
+        peak = max(peak, total + max([sum(sizes.values()), *(size for _, size in inner)]))
+        held.update(sizes)
+        spent = (var for var, varies in zip(step.invars, given, strict=True) if varies and last_use[var] == index)
+        total += sum(sizes.values()) - sum(held.pop(var, 0) for var in spent)
+    return flags(jaxpr.outvars), peak
+
+
+def _programs_in(step: Any) -> list[Any]:
+    values = (one for value in step.params.values() for one in (value if isinstance(value, tuple) else (value,)))
+    return [getattr(value, "jaxpr", value) for value in values if hasattr(value, "eqns")]
+
+
+@contextlib.contextmanager
+def calling(method: str, **given: PyTree) -> Iterator[None]:
+    """Adds to an exception from the user's `method` a note with the shapes that it was `given`."""
+    try:
+        yield
+    except Exception as error:
+        shapes = ", ".join(f"{name} {trees.describe(value)}" for name, value in given.items())
+        error.add_note(f"jaxeval called {method} for one game{f', with {shapes}' if given else ''}.")
+        raise

@@ -1,0 +1,68 @@
+"""Which device plays, how many games it plays at a time, and whether the job fits in its memory at all."""
+
+import contextlib
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+from jax.sharding import Mesh
+
+from jaxeval._arguments import is_concrete
+
+# Chunks that stay in cache are fastest on a CPU; an accelerator needs many games to be busy.
+_CPU_BATCH_SIZE = 1024
+_ACCELERATOR_BATCH_SIZE = 2**17
+# A game's arrays exist a few times over while it steps, and a convolution needs scratch space that no trace shows.
+_SHARE_FOR_A_DEFAULT_CHUNK = 1 / 8
+_OWN_CGROUPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+
+
+def device_in_use(arguments: Any) -> tuple[Any, str]:
+    """Returns the device on which JAX would run a function of `arguments`, and its platform."""
+    for leaf in jax.tree.leaves(arguments):
+        if is_concrete(leaf) and isinstance(leaf, jax.Array) and leaf.committed:
+            device = min(leaf.sharding.addressable_devices, key=lambda device: device.id)
+            return device, device.platform
+    if (chosen := jax.config.values["jax_default_device"]) is None:
+        return jax.local_devices()[0], jax.default_backend()
+    device = jax.local_devices(backend=chosen)[0] if isinstance(chosen, str) else chosen
+    return device, device.platform
+
+
+def memory_limit(device: Any, mesh: Mesh | None) -> float:
+    """Returns the bytes that `device` has, or infinity where that is unknown. CPU devices share the host's."""
+    if limit := (device.memory_stats() or {}).get("bytes_limit"):
+        return limit
+    return min(_host_limits(), default=math.inf) / (1 if mesh is None else max(len(mesh.local_devices), 1))
+
+
+def default_batch_size(platform: str, limit: float, bytes_per_game: int) -> int:
+    preferred = _CPU_BATCH_SIZE if platform == "cpu" else _ACCELERATOR_BATCH_SIZE
+    return int(max(1, min(preferred, limit * _SHARE_FOR_A_DEFAULT_CHUNK / bytes_per_game)))
+
+
+def require_memory(limit: float, num_bytes: int, what: str, way_out: str) -> None:
+    if num_bytes > limit:
+        needed, available = (f"{size / 1e9:,.1f} GB" for size in (num_bytes, limit))
+        raise ValueError(f"{what} would take {needed} of memory on a device that has {available}. {way_out}.")
+
+
+def _host_limits() -> Iterator[int]:
+    """Yields the bytes of the machine, of `ulimit`, and of the container or batch job that the process is in."""
+    if os.name != "posix":
+        return
+    import resource
+
+    yield os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    for kind in (resource.RLIMIT_DATA, resource.RLIMIT_AS):
+        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            yield limit
+    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else ():
+        _, controllers, path = line.split(":", 2)
+        name, group = "memory.limit_in_bytes" if controllers else "memory.max", Path(path.lstrip("/"))
+        for folder in (group, *group.parents):
+            with contextlib.suppress(OSError, ValueError):  # Most have no such file, or one that says "max".
+                yield int((_CGROUPS / controllers / folder / name).read_text())

@@ -1,0 +1,60 @@
+"""Digests of the game and the opponents of each case, by which `compare` knows whether two results had the same."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxeval._io.fingerprints import settings_digest
+from jaxeval.core.trees import PyTree
+from jaxeval.engine.job import Job, Party
+from jaxeval.engine.pairing import line_up
+
+
+def digests_of(job: Job) -> jax.Array:
+    """Returns `[case, run, 2]` words, of the game and of the opponents. They are by run so that results join."""
+    num_players = job.tasks.kinds[0].num_players
+    line_ups = job.opponents.replace(kinds=tuple(line_up(kind, num_players) for kind in job.opponents.kinds))
+    tasks, opponents = (jnp.broadcast_to(_by_member(party), job.num_members) for party in (job.tasks, line_ups))
+    if job.switching is not None:
+        opponents += _digest(opponents)  # A case may meet any of them.
+    by_case = jnp.tile(jnp.stack([tasks, opponents], -1), (job.num_cases // job.num_members, 1))
+    return jnp.broadcast_to(by_case[:, None], (job.num_cases, job.num_runs, 2))
+
+
+def _by_member(party: Party) -> jax.Array:
+    def of_kind(kind: PyTree) -> jax.Array:
+        settings = jnp.uint32(settings_digest(kind))
+        if party.row_of is None or not jax.tree.leaves(kind):
+            return settings + _digest(kind)
+        return settings + jax.vmap(_digest)(kind).at[party.row_of].get(mode="clip")
+
+    found = [of_kind(kind) for kind in party.kinds]
+    return found[0] if len(found) == 1 else jnp.select([party.kind_of == i for i in range(len(found))], found)
+
+
+def _digest(tree: PyTree) -> jax.Array:
+    """Returns one word that depends on every number in `tree` and on its place, and not on its dtype."""
+    total, place = jnp.uint32(0), 1
+    for leaf in jax.tree.leaves(tree):
+        words = _words(jnp.asarray(leaf)).ravel()
+        places = (np.uint32(place % 2**32) + jnp.arange(words.size, dtype=jnp.uint32)) * np.uint32(0x9E3779B9)
+        total, place = total + _mixed(words ^ places).sum(dtype=jnp.uint32), place + words.size
+    return total
+
+
+def _words(leaf: jax.Array) -> jax.Array:
+    if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+        return jax.random.key_data(leaf)
+    if jnp.iscomplexobj(leaf):
+        leaf = jnp.stack([leaf.real, leaf.imag])
+    rounded = leaf.astype(jnp.float32)
+    words = jnp.where(rounded == 0, 0, jax.lax.bitcast_convert_type(rounded, jnp.uint32))  # Zero has two signs.
+    is_whole = jnp.issubdtype(leaf.dtype, jnp.integer)
+    return words + _mixed((leaf - rounded.astype(leaf.dtype)).astype(jnp.uint32)) if is_whole else words
+
+
+def _mixed(words: jax.Array) -> jax.Array:
+    """The finalizer of MurmurHash3: each bit of a word reaches every other, and 0 stays 0."""
+    words = (words ^ (words >> 16)) * np.uint32(0x85EBCA6B)
+    words = (words ^ (words >> 13)) * np.uint32(0xC2B2AE35)
+    return words ^ (words >> 16)

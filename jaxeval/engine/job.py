@@ -1,0 +1,186 @@
+"""An evaluation as the compiled loop gets it: checked, without names, and with its cases gathered into cohorts."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import jax
+import numpy as np
+from flax import struct
+from jax.sharding import Mesh
+
+from jaxeval._arguments import is_concrete, is_int, positive_int
+from jaxeval.core.history import History, HistorySpec
+from jaxeval.core.pool import Pool, require_array_leaves
+from jaxeval.core.step import Step
+from jaxeval.core.switching import Switching
+from jaxeval.core.trees import PyTree
+from jaxeval.engine import budget
+from jaxeval.engine.keys import root_key
+from jaxeval.engine.switching import checked_switching
+
+
+class Party(struct.PyTreeNode):
+    """The tasks, the agents or the opponents of an evaluation: a pool, or one member that every case shares.
+
+    Attributes:
+        kinds: the stacks of the pool, or the one shared member.
+        kind_of: `[member]` as in `Pool`; None for a shared member.
+        row_of: likewise.
+    """
+
+    kinds: tuple[PyTree, ...]
+    kind_of: Any = None
+    row_of: Any = None
+
+    @classmethod
+    def of(cls, given: PyTree, members: Any = slice(None)) -> Self:
+        if isinstance(given, Pool):
+            return cls(given.kinds, given._kind_of[members], given._row_of[members])
+        require_array_leaves(given)
+        return cls((given,))
+
+    def member(self, kind: int, index: Any) -> PyTree:
+        """Returns the member at `index` if it is of `kind`, else some other member of that kind."""
+        if self.row_of is None:
+            return self.kinds[0]
+        return jax.tree.map(lambda stack: stack.at[self.row_of[index]].get(mode="clip"), self.kinds[kind])
+
+    def by_kind(self, kind: int, value: PyTree) -> PyTree:
+        """Files `value` under its kind if there are several, whose structures may differ."""
+        return {kind: value} if len(self.kinds) > 1 else value
+
+
+class Cohort(struct.PyTreeNode):
+    """The `[case]` indices of the cases that share their kinds and their seat, and so one compiled loop.
+
+    Under switching `opponent_kind` is None, since a case may meet any kind.
+    """
+
+    cases: Any
+    seat: int = struct.field(pytree_node=False)
+    env_kind: int = struct.field(pytree_node=False)
+    agent_kind: int = struct.field(pytree_node=False)
+    opponent_kind: int | None = struct.field(pytree_node=False)
+
+
+class Job(struct.PyTreeNode):
+    """The arguments of `evaluate`. The static part is all that decides whether it compiles anew.
+
+    Attributes:
+        device: where it runs, or the first device of the mesh.
+        platform: that device's, such as "cpu".
+    """
+
+    key: jax.Array
+    tasks: Party
+    agents: Party
+    opponents: Party
+    cohorts: tuple[Cohort, ...]
+    history: History | HistorySpec | None
+    switching: Switching | None
+    first_run: Any
+    num_members: int = struct.field(pytree_node=False)
+    num_runs: int = struct.field(pytree_node=False)
+    num_episodes: int = struct.field(pytree_node=False)
+    share_randomness: bool = struct.field(pytree_node=False)
+    record: Callable[[Step], PyTree] | None = struct.field(pytree_node=False)
+    return_history: bool = struct.field(pytree_node=False)
+    batch_size: int | None = struct.field(pytree_node=False)
+    progress: bool = struct.field(pytree_node=False)
+    device: Any = struct.field(pytree_node=False)
+    platform: str = struct.field(pytree_node=False)
+    mesh: Mesh | None = struct.field(pytree_node=False, default=None)
+
+    @property
+    def num_cases(self) -> int:
+        return sum(len(cohort.cases) for cohort in self.cohorts)
+
+
+def make_job(
+    key: jax.Array,
+    parties: tuple[Party, Party, Party],
+    seats: tuple[int, ...],
+    *,
+    num_episodes: int,
+    num_runs: int,
+    history: HistorySpec | History | None,
+    batch_size: int | None,
+    share_randomness: bool = False,
+    progress: bool = False,
+    switching: Switching | None = None,
+    record: bool | Callable[[Step], Any] | None = None,
+    return_history: bool = False,
+    first_run: int = 0,
+) -> Job:
+    """Checks the options of `evaluate`. The `parties` are the tasks, the agents and the opponents."""
+    key, num_members = root_key(key), max((len(one.row_of) for one in parties if one.row_of is not None), default=1)
+    num_episodes, num_runs = positive_int("num_episodes", num_episodes), positive_int("num_runs", num_runs)
+    shape = (num_members * len(seats), num_runs, num_episodes)
+    _check_history(history, shape[:2])
+    if switching is not None:
+        if parties[2].row_of is None:
+            raise ValueError("switching needs a pool of opponents to switch between. Pass a list, a dict or a Pool.")
+        switching = checked_switching(switching, shape, num_members)
+    if not is_int(first_run) or not 0 <= int(first_run) <= 2**31 - num_runs:
+        raise ValueError(f"first_run must be a Python int from 0 to {2**31 - num_runs:,}, got {first_run!r}.")
+    device, platform = budget.device_in_use((key, parties, history))
+    return Job(
+        key,
+        *parties,
+        cohorts=_cohorts(parties, num_members, seats, switches=switching is not None),
+        history=history,
+        switching=switching,
+        first_run=np.int32(first_run),
+        num_members=num_members,
+        num_runs=num_runs,
+        num_episodes=num_episodes,
+        share_randomness=bool(share_randomness),
+        record=_picker(record),
+        return_history=bool(return_history),
+        batch_size=None if batch_size is None else positive_int("batch_size", batch_size),
+        progress=bool(progress),
+        device=device,
+        platform=platform,
+    )
+
+
+def _cohorts(parties: tuple[Party, ...], size: int, seats: tuple[int, ...], switches: bool) -> tuple[Cohort, ...]:
+    counts = [len(party.kinds) for party in parties]
+    kinds = [np.zeros(size, int) if party.kind_of is None else party.kind_of for party in parties]
+    if switches:
+        kinds[2] = np.zeros(size, int)
+    combinations = np.ravel_multi_index(kinds, counts)
+    cohorts = []
+    for combination in np.unique(combinations):
+        env_kind, agent_kind, opponent_kind = map(int, np.unravel_index(combination, counts))
+        members = np.flatnonzero(combinations == combination).astype(np.int32)
+        cohorts += [
+            Cohort(members + i * size, seat, env_kind, agent_kind, None if switches else opponent_kind)
+            for i, seat in enumerate(seats)
+        ]
+    return tuple(cohorts)
+
+
+def _check_history(history: Any, cases_by_runs: tuple[int, int]) -> None:
+    if history is None or isinstance(history, HistorySpec):
+        return
+    if not isinstance(history, History):
+        raise TypeError(f"history must be a HistorySpec, such as HistorySpec(100), or a History, got {history!r}.")
+    if (leading := history.num_finished.shape) != cases_by_runs[: len(leading)]:
+        raise ValueError(
+            f"The given history has the leading axes {leading}. It needs none, [case] or [case, run] = {cases_by_runs}."
+        )
+    if not history.frozen and is_concrete(history.num_current) and np.any(history.num_current):
+        raise ValueError("The given history is in the middle of an episode. Call finish on it first, or freeze it.")
+
+
+def _picker(record: Any) -> Callable[[Step], Any] | None:
+    if record is None or isinstance(record, bool):
+        return _whole_step if record else None
+    if not callable(record):
+        raise TypeError(f"record must be True or a function that picks from a Step, got {record!r}.")
+    return record
+
+
+def _whole_step(step: Step) -> Step:
+    return step

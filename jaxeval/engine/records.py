@@ -1,0 +1,119 @@
+"""Turns the steps of a game into the records of one seat's history."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+
+from jaxeval.core import trees
+from jaxeval.core.contracts import GameShapes
+from jaxeval.core.env import Env
+from jaxeval.core.history import History, HistorySpec
+from jaxeval.core.records import Record, blank_record
+from jaxeval.core.trees import PyTree
+
+
+class Draft(struct.PyTreeNode):
+    """The record that is still being written, and whether anything is in it."""
+
+    record: Record
+    is_open: jax.Array
+
+    def restarted(self, blank: Record, where: jax.Array) -> Self:
+        return self.replace(record=trees.select(where, blank, self.record), is_open=self.is_open & ~where)
+
+
+@dataclasses.dataclass(frozen=True)
+class RecordWriter:
+    """Keeps the history of one seat."""
+
+    env: Env
+    shapes: GameShapes
+    seat: int
+    spec: HistorySpec
+
+    @property
+    def _peers(self) -> list[int]:
+        return [seat for seat in range(self.env.num_players) if seat != self.seat]
+
+    @property
+    def _records_peers(self) -> bool:
+        return not {"peer_obs", "peer_actions"}.isdisjoint(self.spec.record)
+
+    def blank(self) -> Record:
+        return blank_record(self.env, self.shapes, self.seat, self.spec)
+
+    def check_given(self, history: History) -> None:
+        """Refuses a history whose records this seat could not have written."""
+        name, needed = type(self.env).__name__, self.env.max_steps + 1
+        if not trees.alike(*(records := (trees.take(history.records, (0, 0)), self.blank()))):
+            given, wanted = map(trees.describe, records)
+            raise ValueError(
+                f"The given history holds {given}, but seat {self.seat} of {name} records {wanted}. "
+                "Build it from Record.blank(env, spec, seat)."
+            )
+        if history.max_records < needed and not history.frozen:
+            raise ValueError(
+                f"The given history has room for {history.max_records} records an episode, but {name} may need "
+                f"{needed}. Raise max_records, or freeze the history."
+            )
+
+    def start(self) -> Draft:
+        return Draft(self.blank(), jnp.bool_(False))
+
+    def before_step(self, history: History, draft: Draft, moves: list[jax.Array]) -> tuple[History, Draft]:
+        """Closes the draft if the seats that are about to move need its room."""
+        closes = moves[self.seat]
+        if self._records_peers:
+            closes |= jnp.any(draft.record.peer_acted & jnp.stack([moves[peer] for peer in self._peers]))
+        return self._close(history, draft, closes), draft.restarted(self.blank(), closes)
+
+    def after_step(
+        self,
+        draft: Draft,
+        moves: list[jax.Array],
+        observe: Callable[[int], PyTree],
+        actions: tuple[jax.Array, ...],
+        reward: jax.Array,
+    ) -> Draft:
+        """Writes a step into the draft. `observe` gives a seat's observation from before the step."""
+        record, acts, wanted = draft.record, moves[self.seat], self.spec.record
+        fields: dict[str, Any] = {"acted": record.acted | acts}
+        is_open = draft.is_open | acts
+
+        def of_peers(new: Callable[[int], PyTree], old: tuple[PyTree, ...]) -> tuple[PyTree, ...]:
+            return tuple(trees.select(moves[peer], new(peer), old[i]) for i, peer in enumerate(self._peers))
+
+        if "obs" in wanted:
+            fields["obs"] = trees.select(acts, observe(self.seat), record.obs)
+        if "actions" in wanted:
+            fields["actions"] = trees.select(acts, actions[self.seat], record.actions)
+        if "rewards" in wanted:
+            fields["rewards"] = record.rewards + reward
+            is_open |= reward != 0
+        if "peer_obs" in wanted:
+            fields["peer_obs"] = of_peers(observe, record.peer_obs)
+        if "peer_actions" in wanted:
+            fields["peer_actions"] = of_peers(actions.__getitem__, record.peer_actions)
+        if self._records_peers:
+            fields["peer_acted"] = record.peer_acted | jnp.stack([moves[peer] for peer in self._peers])
+            is_open |= jnp.any(fields["peer_acted"])
+        return Draft(record.replace(**fields), is_open)
+
+    def end(self, history: History, draft: Draft, last_obs: PyTree) -> History:
+        """Adds the last records of an episode."""
+        history = self._close(history, draft, jnp.bool_(True))
+        if "obs" in self.spec.record and self.spec.last_obs:
+            history = self._close(history, Draft(self.blank().replace(obs=last_obs), jnp.bool_(True)), jnp.bool_(True))
+        return history
+
+    def _close(self, history: History, draft: Draft, closes: jax.Array) -> History:
+        record, kept = draft.record, closes & draft.is_open
+        if self._records_peers and {"obs", "actions"}.isdisjoint(self.spec.record):
+            kept &= jnp.any(record.peer_acted)  # A history of peers alone skips the decisions that none answered.
+        if "meta_time" in self.spec.record:
+            record = record.replace(meta_time=jnp.float32(history.num_finished / self.spec.num_episodes))
+        return history.add(record, where=kept)

@@ -1,0 +1,1 @@
+"""What an evaluation returns, and the figures that follow from it."""

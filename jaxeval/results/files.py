@@ -1,0 +1,94 @@
+"""The format of a saved result, and the way from each earlier version to the next."""
+
+import os
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxeval._io import archive
+from jaxeval._io.archive import Kind, Stored
+from jaxeval.core.history import History, HistorySpec
+from jaxeval.core.records import Record
+from jaxeval.core.step import Step
+from jaxeval.results.protocol import Cases, KnownMetrics, Protocol
+
+# A change here is a new version: add a migration, and a file of that version to the tests.
+SCHEMA = {
+    "Result": Kind(
+        dict,
+        "returns lengths truncated invalid seat_returns metrics key_data cases protocol labels switches "
+        "history_cleared reward_dropped history trajectory axes digests known_metrics pool_labels",
+    ),
+    "Cases": Kind(Cases, "num_members seats noun names groups pool_size pool_names task_kinds indices keyed_as"),
+    "Protocol": Kind(Protocol, "env agent history switching share_randomness key_type versions device first_run pool"),
+    "KnownMetrics": Kind(KnownMetrics, "flags counts"),
+    "Step": Kind(
+        Step,
+        "valid state obs legal_actions acted actions rewards terminated truncated metrics memory extras "
+        "opponent_memory opponent_extras",
+    ),
+    "History": Kind(
+        History,
+        "records slot num_current num_finished summaries cleared reward_dropped overflowed _lengths _scores "
+        "_summary_sum spec max_records frozen",
+    ),
+    "HistorySpec": Kind(HistorySpec, "num_episodes when_full record drop_ratio drop_metric last_episode_only last_obs"),
+    "Record": Kind(Record, "acted obs actions rewards peer_acted peer_obs peer_actions meta_time"),
+}
+
+
+def _from_version_1(result: Stored) -> Stored:
+    """Version 2 describes the whole pool in a part of a result. Version 1 knew only the members in the part."""
+    cases, switches = result.fields["cases"].fields, result.fields["switches"]
+    indices = cases["indices"] or range(cases["num_members"])
+    cases["pool_size"] = size = 1 + max(max(indices), 0 if switches is None else int(switches.max()))
+    if size > 2**27:
+        raise ValueError("its pool has an impossible size")
+    named = dict(zip(indices, cases["names"] or (), strict=False))
+    cases["pool_names"] = tuple(named.get(index, str(index)) for index in range(size)) if named else None
+    cases["task_kinds"] = _task_kinds(result.fields["trajectory"], result.fields["returns"].ndim - 3, len(indices))
+    return result
+
+
+def _task_kinds(trajectory: Any, case_axis: int, num_members: int) -> tuple[int, ...] | None:
+    """Tells the kind of each task by its recorded states, which are zeros in the cases of any other kind."""
+    fields = trajectory.fields if isinstance(trajectory, Stored) else trajectory
+    states = fields.get("state") if isinstance(fields, dict) else None
+    if not isinstance(states, dict) or len(states) < 2 or list(states) != list(range(len(states))):
+        return None
+
+    def is_used(kind: int, member: int) -> bool:
+        arrays = (leaf for leaf in jax.tree.leaves(states[kind]) if isinstance(leaf, np.ndarray))
+        return any(leaf.take(member, case_axis).any() for leaf in arrays)
+
+    used = [[kind for kind in states if is_used(kind, member)] for member in range(num_members)]
+    return tuple(kinds[0] for kinds in used) if all(len(kinds) == 1 for kinds in used) else None
+
+
+_FORMAT = archive.Format("result", SCHEMA, migrations=(_from_version_1,))
+
+
+def write(path: str | os.PathLike[str], result: Any) -> None:
+    archive.write(path, _FORMAT, _FORMAT.stored("Result", result))
+
+
+def read(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """Returns the fields of the `Result`."""
+    return archive.read(path, _FORMAT, _check)
+
+
+def _check(fields: dict[str, Any]) -> None:
+    shape, cases, digests = fields["returns"].shape, fields["cases"], fields.get("digests")
+    if not (isinstance(cases, Cases) and isinstance(fields["protocol"], Protocol) and fields["key_data"].size):
+        raise ValueError("it holds no result")
+    per_episode = [fields[name] for name in ("lengths", "truncated", "invalid", "seat_returns")]
+    per_member = [one for one in (cases.names, cases.groups, cases.indices, cases.task_kinds) if one is not None]
+    if (
+        shape[-3:-2] != (len(cases),)
+        or any(array.shape[: len(shape)] != shape for array in (*per_episode, *fields["metrics"].values()))
+        or any(len(values) != cases.num_members for values in per_member)
+        or not isinstance(fields.get("known_metrics", KnownMetrics()), KnownMetrics)
+        or not (digests is None or isinstance(digests, np.ndarray))
+    ):
+        raise ValueError("its arrays and names differ in size")
