@@ -102,5 +102,6 @@ def _require(result: Result, faults: dict[str, str], culprit: str) -> None:
             case, run, episode, step = places[0]
             raise ValueError(
                 f"{culprit} {complaint}. It first happened in case {case}, run {run}, episode {episode}, step {step}; "
-                "evaluate with jax.random.key(0) and record=True to see that step."
+                f"to see it, evaluate with jax.random.key(0), num_runs={run + 1}, num_episodes={episode + 1} and "
+                "record=True. Seats that you did not fill were played by RandomAgent."
             )

@@ -52,6 +52,26 @@ def test_any_type_of_key():
     np.testing.assert_array_equal(poker(jax.random.PRNGKey(0)).returns, poker().returns)
     other = jax.random.key(0, impl="rbg")
     np.testing.assert_array_equal(poker(other, batch_size=16).returns, poker(other).returns)
+    keys = jax.random.split(other, 2)
+    np.testing.assert_array_equal(jax.vmap(poker)(keys).returns, [poker(key).returns for key in keys])
+
+
+def test_any_integer_is_a_count():
+    for count in (np.int64, np.uint8, np.array, jnp.int32):
+        result = poker(num_runs=count(5), num_episodes=count(6), seat=count(0), first_run=count(0))
+        np.testing.assert_array_equal(result.returns, poker().returns)
+        for figure in (je.stats.adaptation_curve, je.stats.adaptation_gain):
+            chex.assert_trees_all_equal(figure(result.curves(), count(2)), figure(result.curves(), 2))
+        assert je.envs.visits.visit_statistics(result.lengths, count(3)).episodes.shape == (10, 5, 2)
+
+
+def test_a_list_or_a_dict_is_a_pool_everywhere():
+    members = [kuhn.opponent(0, 0), kuhn.opponent(1, 1)]
+    for given in (members, dict(zip("ab", members, strict=True))):
+        np.testing.assert_array_equal(kuhn.best_response_value(given), kuhn.best_response_value(je.Pool.of(members)))
+    for game, specialists in ((je.envs.po_overcooked, "cook"), (je.envs.predator_prey, "chaser")):
+        assert len(getattr(game, specialists)([game.eval_pool()[0]] * 2)) == 2
+    assert je.testing.check_env([Echo(), Echo(bonus=1.0)]) is None
 
 
 def test_inside_jit_vmap_and_scan():
@@ -148,7 +168,9 @@ def test_importing_has_no_side_effects():
 import pkgutil, importlib, jax
 from jax._src import xla_bridge
 before = dict(jax.config.values)
-import jaxeval
+import jaxeval, sys
+assert "jaxeval.baselines" not in sys.modules and not hasattr(jaxeval, "nothing")
+assert jaxeval.trajectory.View and jaxeval.envs.kuhn.KuhnPoker and "adapters" in dir(jaxeval)
 for module in pkgutil.walk_packages(jaxeval.__path__, "jaxeval."):
     importlib.import_module(module.name)
 assert not xla_bridge.backends_are_initialized()

@@ -1,3 +1,4 @@
+import importlib
 import json
 
 import pytest
@@ -35,3 +36,9 @@ def test_which_changes_are_breaks(changed, is_break):
     released = {"f": surface.parameters(lambda key, size=1, *, seat=0: None)}
     assert surface.breaks(released, {"f": surface.parameters(changed)}) == ["f"] * is_break
     assert surface.breaks(released, {}) == ["f"]
+
+
+def test_every_public_module_is_an_attribute_of_its_package():
+    for module in surface.modules()[1:]:
+        package, _, name = module.__name__.rpartition(".")
+        assert name in ("report", "stats") or importlib.import_module(package).__getattr__(name) is module

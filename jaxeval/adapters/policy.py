@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxeval import Box, Decision, Discrete, TimeStep
 
@@ -33,10 +34,10 @@ def decide(key: jax.Array, output: Any, timestep: TimeStep, greedy: bool) -> Dec
         noise = 0 if greedy else jnp.exp(output.log_std) * jax.random.normal(key, space.shape)
         draw = _require_shape("a mean", output.mean, space.shape) + noise
         return _clipped(jnp.where(output.squashed, jnp.tanh(draw), draw), space)
-    if not jax.tree_util.all_leaves([output]):
+    if not isinstance(output, jax.Array | np.ndarray | np.generic | int | float):
         raise TypeError(
             f"The policy returned a {type(output).__name__}, where one array was expected. "
-            "Pick the logits or the action with outputs=, as in outputs=lambda out: out[0]."
+            f"Pick the logits or the action with outputs=, as in outputs=lambda out: out{_first_part(output)}."
         )
     if isinstance(space, Box):
         return _clipped(_require_shape("an action", output, space.shape), space)
@@ -50,6 +51,13 @@ def decide(key: jax.Array, output: Any, timestep: TimeStep, greedy: bool) -> Dec
     # argmax would quietly pick some action. An impossible one makes the episode invalid instead.
     usable = ~jnp.any(jnp.isnan(logits)) & jnp.any(masked > -jnp.inf)
     return Decision(jnp.where(usable, action, -1), {"logits": masked})
+
+
+def _first_part(output: Any) -> str:
+    if hasattr(output, "logits"):
+        return ".logits"
+    paths = [path for path, _ in jax.tree.leaves_with_path(output)]
+    return jax.tree_util.keystr(paths[0]) if paths else ""
 
 
 def _sample(key: jax.Array, logits: jax.Array) -> jax.Array:

@@ -8,6 +8,7 @@ import pytest
 import jaxeval as je
 from jaxeval import baselines
 from jaxeval.cli import main
+from jaxeval.cli.parts import Parts
 from jaxeval.envs import overcooked
 from tests.support import KEY
 
@@ -115,3 +116,18 @@ def test_a_trained_agent_is_a_pool_of_one_without_yardsticks(capsys):
     printed = capsys.readouterr().out
     assert "pool kuhn-generalist" in printed
     assert "best response" not in printed
+
+
+def test_a_second_run_towards_one_file_is_refused_at_its_start(tmp_path, monkeypatch, capsys):
+    command = ["run", "kuhn", "--agent", "random", "--runs", "9", "--episodes", "5", "--out", str(tmp_path / "a.npz")]
+    play = Parts.play
+
+    def start_another(parts):
+        with pytest.raises(SystemExit, match="2"):
+            main(command)
+        return play(parts)
+
+    monkeypatch.setattr(Parts, "play", start_another)
+    main(command)
+    assert "Another process is working on" in capsys.readouterr().err
+    assert [path.name for path in tmp_path.iterdir()] == ["a.npz"]

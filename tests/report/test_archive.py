@@ -1,3 +1,4 @@
+import dataclasses
 import json
 from pathlib import Path
 
@@ -8,7 +9,9 @@ import numpy as np
 import pytest
 
 import jaxeval as je
+from jaxeval.baselines import files as agent_files
 from jaxeval.envs.kuhn import KuhnState
+from jaxeval.results import files as result_files
 from tests.fakes import Constant, Counting, Echo, result_of
 from tests.report.test_outputs import NAMES
 from tests.support import KEY
@@ -93,3 +96,36 @@ def test_bad_files(make, message, tmp_path):
     make(tmp_path / "a.npz")
     with pytest.raises(ValueError, match=message):
         je.load_result(tmp_path / "a.npz")
+
+
+def test_no_changed_byte_in_an_arrays_header_goes_unnoticed(tmp_path):
+    result_of(np.arange(6000.0).reshape(1, 3, 2000)).replace(trajectory=np.zeros((1, 3, 9000))).save(tmp_path / "a.npz")
+    whole = (tmp_path / "a.npz").read_bytes()
+    start = whole.rindex(b"{'descr'")
+    for place in range(start, whole.index(b"}", start)):
+        for byte in set(b"'(1") - {whole[place]}:
+            (tmp_path / "b.npz").write_bytes(whole[:place] + bytes([byte]) + whole[place + 1 :])
+            with pytest.raises(ValueError, match="damaged"):
+                je.load_result(tmp_path / "b.npz")
+
+
+@pytest.mark.parametrize("schema", [result_files.SCHEMA, agent_files.SCHEMA], ids=["result", "agent"])
+def test_the_schema_leaves_no_field_out(schema):
+    for name, kind in schema.items():
+        fields = dataclasses.fields(je.Result if name == "Result" else kind.build)
+        assert set(kind.attributes.values()) == {field.name for field in fields}, f"Raise the version for {name}."
+
+
+def test_a_part_in_version_1_keeps_its_names_and_finds_its_states():
+    part = je.load_result(VERSION_1.with_name("part_version_1.npz"))
+    assert [part.opponent_names[index] for index in part.opponents[:, 0, 0]] == ["b", "c"]
+    assert (part.states(0).tolist(), part.states(1).tolist()) == ([0, 1, 2], [0, 1, 2, 3])
+    assert "older file" in str(je.compare(part, part))
+
+
+def test_version_2_still_opens():
+    result = je.load_result(VERSION_1.with_name("result_version_2.npz"))
+    assert (result.names, result.opponent_names) == (("対戦",), ("=1+1", "対戦"))
+    assert result.opponent_labels["class"].tolist() == [3, 4]
+    assert result.seat_returns[0, 0].tolist() == [[3, 3], [12, 15]]
+    assert result.digests.shape == (1, 1, 2)

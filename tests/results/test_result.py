@@ -9,7 +9,7 @@ import scipy.stats
 
 import jaxeval as je
 from jaxeval.envs import kuhn
-from tests.fakes import Constant, Counting, Echo, result_of, stacked
+from tests.fakes import Constant, Counter, Counting, Echo, result_of, stacked
 from tests.support import KEY, compilations
 
 RETURNS = np.random.default_rng(0).normal(size=(4, 5, 3))
@@ -163,3 +163,60 @@ def test_luck_is_shared_only_by_cases_in_the_same_place():
     assert "No luck cancels" in str(je.compare(whole.by_group()["y"], part))
     with pytest.raises(ValueError, match="differ in pools"):
         je.compare(part, part.replace(protocol=dataclasses.replace(part.protocol, pool="test6")))
+
+
+def test_every_index_in_a_part_resolves():
+    members = {name: Constant(action) for name, action in zip("abc", (1, 2, 4), strict=True)}
+    pool = je.Pool.of(members, group=["x", "y", "x"], labels=[1, 2, 4])
+    whole = je.evaluate(
+        KEY, Echo(length=1), Constant(), pool, seat="all", num_episodes=2, switching=je.Schedule([1, 1])
+    )
+    for part in (whole.by_seat()[0], whole.by_group()["y"].by_seat()[0], whole.by_seat()[0].by_group()["x"]):
+        played = part.seat_returns[..., 1].ravel().tolist()
+        assert [members[part.opponent_names[index]].action for index in part.opponents.ravel()] == played
+        assert part.opponent_labels[part.opponents].ravel().tolist() == played
+
+
+def test_the_states_of_tasks_of_several_kinds():
+    class Drawn(Counter):
+        def render_text(self, state):
+            return f"count {state}"
+
+    tasks = je.Pool.of([Drawn(max_steps=1), Drawn(max_steps=2)], group=["x", "y"])
+    result = je.evaluate(KEY, tasks, Constant(), record=True)
+    assert [result.states(case).tolist() for case in range(2)] == [[0, 1], [0, 1, 2]]
+    assert result.by_group()["y"].states().tolist() == [0, 1, 2]
+    with pytest.raises(TypeError, match=r"tasks\[case\]"):
+        je.report.step_through(tasks, result.states(1))
+    assert je.report.step_through(tasks[1], result.states(1)) is None
+
+
+def test_a_metric_is_a_name_a_field_or_an_array():
+    result = result_of(RETURNS)
+    assert result.interval("lengths").estimate == 1
+    for metrics, header in (([2 * RETURNS], "metric 1"), (2 * RETURNS, "metric 1"), ({"twice": 2 * RETURNS}, "twice")):
+        assert result.table(metrics).to_pandas()[header].iloc[-1] == pytest.approx(2 * RETURNS.mean())
+    assert result.table(["lengths", "truncated"]).to_pandas()["truncated low"].iloc[-1] == 0
+
+
+def test_a_nan_metric_is_explained():
+    broken = RETURNS.copy()
+    broken[2, 3, 1] = np.nan
+    note = "'speed' is NaN or infinite in 1 of 60 episodes that were valid. The first is case 2 (opponent 2), run 3"
+    assert note in str(result_of(RETURNS, {"speed": broken}).table(["speed"]))
+    assert note in str(result_of(RETURNS).table({"speed": broken}))
+    assert "Not finite" not in str(result_of(broken, {"speed": broken}))
+
+
+def test_only_what_a_game_gives_as_bools_is_known_to_be_a_flag():
+    class Flagged(Counter):
+        max_metrics = ("flag",)
+
+        def step(self, key, state, actions):
+            return state, je.Outcome(np.zeros(1), True, metrics={"flag": False, "count": True, "number": 0.0})
+
+    result = je.evaluate(KEY, Flagged(), Constant(), num_runs=100)
+    reach = scipy.stats.binomtest(0, 100).proportion_ci(method="wilsoncc").high
+    expected = {"flag": (0, reach), "count": (1 - reach, 1 + reach), "number": (-reach, reach), None: (-reach, reach)}
+    for metric, ends in expected.items():
+        assert (result.interval(metric).low, result.interval(metric).high) == pytest.approx(ends, abs=1e-6)
