@@ -25,7 +25,7 @@ def replay(
         game: step through this game, counted from 0.
         gif: save that game, or the first, as a .gif file.
         layouts: a folder of .layout files, for kitchens that are not built in.
-        old_dynamics: the file was recorded with pots that start by themselves.
+        old_dynamics: the file was recorded with pots that start by themselves. The keys of 2019 imply it.
     """
     check_path("--gif", gif, (".gif",))
     read = overcooked.read_trajectories if file.suffix.lower() == ".json" else overcooked.read_human_trials

@@ -13,12 +13,23 @@ from jaxeval.envs.overcooked import observations, pictures
 from jaxeval.envs.overcooked.grids import Grid, padded, parse_grid
 from jaxeval.envs.overcooked.inputs import PathLike, as_chances, as_flag, as_list, as_number, as_whole, located, unknown
 from jaxeval.envs.overcooked.layouts import build_start, find_layout, overridden
+from jaxeval.envs.overcooked.rules_2019 import translated
 from jaxeval.envs.overcooked.state import OvercookedState, RandomStart
 from jaxeval.envs.overcooked.state_dicts import MAX_TIMESTEP
 from jaxeval.envs.overcooked.transition import advance
 
 OPTIONS = ("observation", "num_pots", "random_start_pos", "rnd_obj_prob_thresh", "outer_shape")
 _OBSERVATIONS = ("lossless", "features")
+
+
+class _Unsaid(int):
+    """A default that is false and reads as `False`, but can be told from a caller's `False`."""
+
+    def __repr__(self) -> str:
+        return "False"
+
+
+_UNSAID: Any = _Unsaid()
 
 
 class Overcooked(Env):
@@ -43,21 +54,22 @@ class Overcooked(Env):
 
     @staticmethod
     def from_layout(
-        name_or_path: PathLike, *, horizon: int = 400, old_dynamics: bool = False, **overrides: Any
+        name_or_path: PathLike, *, horizon: int = 400, old_dynamics: bool = _UNSAID, **overrides: Any
     ) -> "Overcooked":
         """Loads a built-in kitchen or a `.layout` file.
 
         Args:
             name_or_path: one of `LAYOUTS`, or the path of a file.
             horizon: the steps of an episode.
-            old_dynamics: whether a pot starts by itself with its third ingredient, as it did in 2019.
+            old_dynamics: whether a pot starts by itself with its third ingredient, as it did in 2019. If it is
+                left out, the layout decides: one with the keys of 2019 plays by the rules of 2019.
             **overrides: any key of a layout file but its grid, where None removes the key; or `observation`,
                 `num_pots`, `counter_goals`, `random_start_pos`, `rnd_obj_prob_thresh` or `outer_shape`.
         """
         keys = find_layout(name_or_path)
         with located(name_or_path):
-            if as_flag("old_dynamics", old_dynamics):
-                overrides["old_dynamics"] = True
+            if old_dynamics is not _UNSAID:
+                overrides["old_dynamics"] = old_dynamics
             return build_game(parse_grid(keys["grid"]), overridden(keys, overrides, OPTIONS), horizon)
 
     @staticmethod
@@ -144,6 +156,7 @@ def build_game(grid: Grid, keys: Mapping[str, Any], horizon: float) -> Overcooke
     if draws_cells or item_chance:
         random_start = RandomStart(np.bool_(draws_cells), np.float32(item_chance))
         keys = overridden(keys, {"start_state": None})
+    keys = translated(keys, grid, steps)
     start = build_start(padded(grid, keys["outer_shape"]) if "outer_shape" in keys else grid, keys)
     if start.timestep >= steps:
         raise ValueError(f"start_state has the timestep {start.timestep}, so the game is over at horizon {steps}.")

@@ -16,7 +16,9 @@ from jaxeval.envs.overcooked.kitchen import distance_table
 from jaxeval.envs.overcooked.layouts import find_layout, overridden
 from jaxeval.envs.overcooked.menu import Menu, supplied_recipes
 from jaxeval.envs.overcooked.recipes import order_dicts, order_flags, parse_ingredients
+from jaxeval.envs.overcooked.rules_2019 import ORDER_LIST, dated, translated
 from jaxeval.envs.overcooked.state import OvercookedState, draw_cells
+from jaxeval.envs.overcooked.state_dicts import MAX_TIMESTEP
 
 _NUM_PLAYERS = 2
 _ROUNDING = 1e-4  # So that 3 of 10 cells count as exactly 0.3 in float32.
@@ -84,7 +86,7 @@ class GeneratedOvercooked(Overcooked):
 
         orders = jnp.asarray(menu.orders) if self.order_draw is None else self.order_draw.draw(order_key)
         bonus_orders = menu.bonus_orders if self.bonus_draw is None else self.bonus_draw.draw(bonus_key, orders)
-        menu = Menu.build(orders, bonus_orders, menu.order_bonus, menu.values, menu.times, self.supplied)
+        menu = Menu.build(orders, bonus_orders, menu.order_bonus, menu.values, menu.times, self.supplied, menu.unmixed)
         kitchen = kitchen.replace(
             terrain=terrain,
             start_cells=draw_cells(player_key, terrain == FLOOR, self.num_players),
@@ -137,7 +139,8 @@ def generate(
     parameters: dict[str, Any] = {}
     if layout is None:
         fixtures = _parse_fixtures(feature_types)
-        keys: dict[str, Any] = {"start_all_orders": [["onion"] * 3]}
+        overrides = dated(overrides)
+        keys: dict[str, Any] = {"start_all_orders": [["onion"] * 3]} if overrides.get(ORDER_LIST) is None else {}
         grid, inner = _sample_grid(outer_shape, fixtures), inner_shape or outer_shape
         parameters = {"prop_empty": prop_empty, "prop_feats": prop_feats}
     else:
@@ -162,6 +165,10 @@ def generate(
     if generate_bonus_orders is not None and "start_bonus_orders" in overrides:
         raise ValueError("generate_bonus_orders contradicts start_bonus_orders. Keep one.")
     keys = overridden(keys | {"start_state": None}, overrides | {"outer_shape": outer_shape}, OPTIONS)
+    if order_draw is not None and keys.get(ORDER_LIST) is not None:
+        raise ValueError(f"generate_all_orders contradicts {ORDER_LIST}. Set one of them to None.")
+    if layout is None:  # Any cell may become a pot.
+        keys = translated(keys, grid, as_whole("horizon", horizon, 1, MAX_TIMESTEP), num_pots=grid.terrain.size)
     template = build_game(grid, keys, horizon)
     bonus_draw = _parse_draw("generate_bonus_orders", generate_bonus_orders, template.start.kitchen.menu.orders, True)
     game = GeneratedOvercooked(

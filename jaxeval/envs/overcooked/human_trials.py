@@ -14,6 +14,7 @@ from jaxeval.envs.overcooked.inputs import PathLike, as_list, entry, located, op
 from jaxeval.envs.overcooked.layouts import overridden
 from jaxeval.envs.overcooked.literals import parse_literal
 from jaxeval.envs.overcooked.recordings import READER_OPTIONS, named_rules, parse_joint_action, require_same_orders
+from jaxeval.envs.overcooked.rules_2019 import ORDER_LIST, dated
 from jaxeval.envs.overcooked.state_dicts import state_from_dict
 from jaxeval.envs.overcooked.tables import Row, cell_flag, cell_number, csv_rows, frame_rows
 from jaxeval.envs.overcooked.trajectories import Trajectory, stack_states
@@ -122,10 +123,12 @@ def _game(
 ) -> Overcooked:
     players = as_list("players", state["players"], len(_IS_HUMAN))
     grid = parse_grid(_literal(cells, "layout"), [entry(player, "position") for player in players])
-    keys = overridden(named_rules(str(cells["layout_name"]), grid, layouts, overrides), overrides, READER_OPTIONS)
+    # The states of 2019 were given all nine orders afterwards, so these say nothing.
+    named = named_rules(str(cells["layout_name"]), grid, layouts, overrides, None if from_2019 else state)
+    keys = dated(overridden(named, overrides, READER_OPTIONS))
     if from_2019:
-        keys = {"old_dynamics": True, "start_all_orders": [["onion"] * 3]} | keys
-        state = state | {"all_orders": keys["start_all_orders"], "bonus_orders": keys.get("start_bonus_orders")}
+        keys = {"old_dynamics": True} | ({} if ORDER_LIST in keys else {"start_all_orders": [["onion"] * 3]}) | keys
+        state = state | {"all_orders": keys.get("start_all_orders"), "bonus_orders": keys.get("start_bonus_orders")}
     horizon = int(cell_number("timestep", state.get("timestep", 0))) + length
     return build_game(grid, keys | {"start_state": state}, horizon)
 

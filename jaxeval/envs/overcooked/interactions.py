@@ -30,7 +30,7 @@ from jaxeval.envs.overcooked.codes import (
 )
 
 NO_DEED, DROPS, TAKES, DISPENSES, FILLS, STARTS, PLATES, SERVES = _DEEDS = range(8)
-_STARTS_BY_HAND, _STARTS_ITSELF, _COOKING, _READY = _PHASES = range(4)
+_STARTS_BY_HAND, _STARTS_ITSELF, _STARTS_ITSELF_UNMIXED, _COOKING, _READY = _PHASES = range(5)
 _ITEMS = range(len(INGREDIENTS))
 
 
@@ -43,6 +43,8 @@ def _effect(terrain: int, held: int, item: int, phase: int) -> tuple[int, int, i
     if terrain == HATCH and held >= SOUP:
         return SERVES, NOTHING, item
     if terrain == POT and held in (ONION, TOMATO) and item < FULL_SOUP and phase < _COOKING:
+        if phase == _STARTS_ITSELF_UNMIXED and item >= SOUP and ITEM_NAMES[held] not in INGREDIENTS[item]:
+            return NO_DEED, held, item
         return FILLS, NOTHING, INGREDIENTS.index((*INGREDIENTS[item], ITEM_NAMES[held]))
     if terrain == POT and held == NOTHING and item != NOTHING and phase == _STARTS_BY_HAND:
         return STARTS, held, item
@@ -57,9 +59,12 @@ _EFFECTS = np.array(
 )
 
 
-def interact(terrain: Any, held: Any, item: Any, time_left: Any, old_dynamics: Any) -> tuple[jax.Array, ...]:
+def interact(
+    terrain: Any, held: Any, item: Any, time_left: Any, old_dynamics: Any, unmixed: Any
+) -> tuple[jax.Array, ...]:
     """Returns the deed, and the items that are then in the hand and on the cell in front."""
-    phase = jnp.where(time_left == IDLE, old_dynamics, _COOKING + (time_left == 0))
+    idle_phase = jnp.where(unmixed, _STARTS_ITSELF_UNMIXED, old_dynamics)
+    phase = jnp.where(time_left == IDLE, idle_phase, _COOKING + (time_left == 0))
     effect = look_up(_EFFECTS, ((terrain * len(_ITEMS) + held) * len(_ITEMS) + item) * len(_PHASES) + phase)
     return effect >> 16, effect >> 8 & 255, effect & 255
 

@@ -25,6 +25,7 @@ from jaxeval.envs.overcooked.kitchen import Kitchen, distance_table
 from jaxeval.envs.overcooked.literals import parse_literal
 from jaxeval.envs.overcooked.menu import supplied_recipes
 from jaxeval.envs.overcooked.recipes import TIME_KEYS, VALUE_KEYS, parse_menu
+from jaxeval.envs.overcooked.rules_2019 import ORDER_LIST, dated
 from jaxeval.envs.overcooked.state import OvercookedState
 from jaxeval.envs.overcooked.state_dicts import state_from_dict
 
@@ -54,6 +55,7 @@ RULE_KEYS = (
     "counter_goals",
     "num_items_for_soup",
     "max_num_ingredients",
+    ORDER_LIST,
 )
 _MAX_MEBIBYTES = 1
 
@@ -88,7 +90,7 @@ def _read_layout(path: Path) -> dict[str, Any]:
             if key not in ("grid", *RULE_KEYS) and closest(key, ("grid", *RULE_KEYS), similarity=0.75):
                 raise ValueError(unknown("layout key", key, ("grid", *RULE_KEYS)))
         entry(keys, "grid")
-    return {key: value for key, value in keys.items() if key in ("grid", *RULE_KEYS)}
+    return dated({key: value for key, value in keys.items() if key in ("grid", *RULE_KEYS)})
 
 
 def overridden(keys: Mapping[str, Any], overrides: Mapping[str, Any], options: tuple[str, ...] = ()) -> dict[str, Any]:
@@ -96,7 +98,8 @@ def overridden(keys: Mapping[str, Any], overrides: Mapping[str, Any], options: t
     for key in overrides:
         if key not in RULE_KEYS + options:
             raise ValueError(unknown("option", key, RULE_KEYS + options))
-    return {key: value for key, value in {**keys, **overrides}.items() if value is not None}
+    # An order list of None is no absent key: it tells that the rules are those of 2019.
+    return {key: value for key, value in {**keys, **overrides}.items() if value is not None or key == ORDER_LIST}
 
 
 def build_start(grid: Grid, keys: Mapping[str, Any]) -> OvercookedState:
@@ -108,7 +111,8 @@ def build_start(grid: Grid, keys: Mapping[str, Any]) -> OvercookedState:
     if old_dynamics and np.any(menu.orders & (np.sum(RECIPES, 1) < 3)):
         raise ValueError(
             "Under old_dynamics a pot starts only when it is full, so every order needs three ingredients. "
-            "List such orders in start_all_orders; an empty list stands for all nine recipes."
+            "List such orders in start_all_orders; an empty list stands for all nine recipes. "
+            "Or set old_dynamics to False, which the keys of 2019 otherwise turn on."
         )
     if keys.get("max_num_ingredients", 3) != 3:
         raise ValueError(f"A pot takes three ingredients, but max_num_ingredients is {keys['max_num_ingredients']}.")

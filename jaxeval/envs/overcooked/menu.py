@@ -27,6 +27,7 @@ class Menu(struct.PyTreeNode):
         cook_time: `[item]` the steps for which it cooks.
         best_pay: `[item]` the most that any soup made from it pays.
         missing: `[2, item]` the onions and the tomatoes that it lacks for the best order that the dispensers allow.
+        unmixed: whether a pot refuses an ingredient other than the one it holds, as in 2019.
     """
 
     orders: Any
@@ -38,9 +39,12 @@ class Menu(struct.PyTreeNode):
     cook_time: Any
     best_pay: Any
     missing: Any
+    unmixed: Any
 
     @classmethod
-    def build(cls, orders: Any, bonus_orders: Any, order_bonus: Any, values: Any, times: Any, supplied: Any) -> Self:
+    def build(
+        cls, orders: Any, bonus_orders: Any, order_bonus: Any, values: Any, times: Any, supplied: Any, unmixed: Any
+    ) -> Self:
         """Works in the library of `orders`, NumPy or JAX. `supplied` flags the recipes that the dispensers allow."""
         xp = orders.__array_namespace__()
         values, times = xp.asarray(values, np.float32), xp.asarray(times, np.int32)
@@ -49,9 +53,10 @@ class Menu(struct.PyTreeNode):
         prospects = xp.where(_CAN_BECOME & (supplied | _IS), pay, 0)
         aim = prospects.argmax(1)
         missing = xp.stack([xp.asarray(_ONIONS)[aim] - NUM_ONIONS, xp.asarray(_TOMATOES)[aim] - NUM_TOMATOES])
-        # A spoilt pot is filled up with anything, since that alone starts it under the old dynamics.
+        # A spoilt pot is filled up with anything that it takes, since that alone starts it under the old dynamics.
         room = 3 - NUM_ONIONS - NUM_TOMATOES
-        filler = xp.stack([room * supplied[0], room * ~supplied[0]])
+        takes_onions = supplied[0] & ~(unmixed & (NUM_ONIONS == 0) & (NUM_TOMATOES > 0))
+        filler = xp.stack([room * takes_onions, room * ~takes_onions])
         return cls(
             orders=orders,
             bonus_orders=bonus_orders,
@@ -62,6 +67,7 @@ class Menu(struct.PyTreeNode):
             cook_time=xp.where(_IS_SOUP, times[_RECIPE_OF], 0),
             best_pay=xp.where(_CAN_BECOME, pay, 0).max(1),
             missing=xp.where(prospects.max(1) > 0, missing, filler).astype(np.int32),
+            unmixed=unmixed,
         )
 
 

@@ -61,7 +61,9 @@ def parse_menu(keys: Mapping[str, Any], supplied: np.ndarray, state: Any = None)
     values = _per_recipe(keys, VALUE_KEYS, lambda key, value: as_number(key, value, -_MAX_VALUE, _MAX_VALUE))
     times = _per_recipe(keys, TIME_KEYS, lambda key, value: as_whole(key, value, 0, MAX_COOK_TIME))
     order_bonus = as_number("order_bonus", keys.get("order_bonus", 2), 0)
-    return Menu.build(orders, bonus_orders, order_bonus, values, times, supplied)
+    # The rule is moot with one ingredient, and yields to an order that needs both.
+    unmixed = "unmixed" in keys and supplied.all() and not np.any(orders & np.all(RECIPES, 1))
+    return Menu.build(orders, bonus_orders, order_bonus, values, times, supplied, np.bool_(unmixed))
 
 
 def state_orders(state: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -12,6 +12,7 @@ from jaxeval.envs.overcooked.grids import Grid, parse_grid
 from jaxeval.envs.overcooked.inputs import PathLike, as_list, brief, closest, located
 from jaxeval.envs.overcooked.layouts import LAYOUTS, built_in, find_layout
 from jaxeval.envs.overcooked.recipes import TIME_KEYS, VALUE_KEYS, state_orders
+from jaxeval.envs.overcooked.rules_2019 import ORDER_LIST, orders_small_soups
 
 READER_OPTIONS = ("observation", "num_pots")
 
@@ -32,8 +33,10 @@ def spell_action(action: int) -> Any:
     return ACTIONS[INTERACT] if action == INTERACT else list(VECTORS[action])
 
 
-def named_rules(name: str, grid: Grid, layouts: PathLike | None, overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns the keys of the layout that a recording names, for the values and times that it leaves out."""
+def named_rules(
+    name: str, grid: Grid, layouts: PathLike | None, overrides: Mapping[str, Any], state: Any
+) -> dict[str, Any]:
+    """Returns the keys of the layout that a recording names, for the rules that it and its first `state` leave out."""
     if layouts is not None and not Path(layouts).expanduser().is_dir():
         raise ValueError(f"layouts must be a folder of .layout files, and {layouts} is none.")
     path = None if layouts is None else Path(layouts).expanduser() / f"{os.path.basename(name)}.layout"
@@ -42,6 +45,8 @@ def named_rules(name: str, grid: Grid, layouts: PathLike | None, overrides: Mapp
         with located(f"The layout {name!r}"):
             if not np.array_equal(parse_grid(keys["grid"]).terrain, grid.terrain):
                 raise ValueError("Its grid is not the recorded one. Pass layouts=, the folder with the file in use.")
+        if ORDER_LIST in keys and orders_small_soups(state):  # Today's Overcooked-AI played this file of 2019.
+            return {key: value for key, value in keys.items() if key not in (ORDER_LIST, "num_items_for_soup")}
         return keys
     if "|" in name or not overrides.keys().isdisjoint(VALUE_KEYS + TIME_KEYS):
         return {}

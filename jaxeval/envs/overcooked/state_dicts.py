@@ -106,7 +106,8 @@ def _parse_item(thing: Mapping[str, Any], kitchen: Kitchen, in_pot: bool = False
         ingredient, count, tick = as_list("The state of a soup", thing["state"], 3)
         names = [ingredient] * as_whole("The number of ingredients", count, 1, 3)
         tick = as_whole("The tick of a soup", tick, 0, MAX_TIMESTEP)
-        tick = MAX_TIMESTEP if tick >= _LEGACY_COOK_TIME else tick or -1
+        # Today's Overcooked-AI takes such a soup for ready at 20. In 2019 it cooked for its kitchen's time.
+        tick = MAX_TIMESTEP if tick >= _LEGACY_COOK_TIME and not (in_pot and kitchen.old_dynamics) else tick or -1
     else:
         names = [entry(ingredient, "name") for ingredient in as_list("_ingredients", entry(thing, "_ingredients"))]
         tick = as_whole("cooking_tick", thing.get("cooking_tick", thing.get("_cooking_tick", -1)), -1, MAX_TIMESTEP)

@@ -19,6 +19,7 @@ from jaxeval.envs.overcooked.recordings import (
     require_same_orders,
     spell_action,
 )
+from jaxeval.envs.overcooked.rules_2019 import ORDER_LIST, dated
 from jaxeval.envs.overcooked.state_dicts import MAX_TIMESTEP, state_from_dict
 from jaxeval.envs.overcooked.trajectories import Trajectory, stack_states
 
@@ -37,7 +38,8 @@ def read_trajectories(
         layouts: a folder of `.layout` files. Overcooked-AI records neither values nor times, so they come from the
             layout that a game names, unless that is built in.
         check: whether to replay each game, and to compare its recorded return and length.
-        **overrides: keys of the layout, such as `old_dynamics`, which Overcooked-AI does not record either.
+        **overrides: keys of the layout, such as `old_dynamics`, which Overcooked-AI does not record either. A game
+            or a layout with the keys of 2019 implies it.
     """
     overridden({}, overrides, READER_OPTIONS)
     with open_text(path, _MAX_MEBIBYTES) as file:
@@ -88,9 +90,13 @@ def _parse_game(
     with located("mdp_params"):
         grid = parse_grid(entry(params, "terrain"), entry(params, "start_player_positions"))
         name = str(entry(params, "layout_name"))
-    # Only our own files record the dynamics, and they record every other rule too.
-    named = {} if "old_dynamics" in params else named_rules(name, grid, layouts, overrides)
-    rules = named | {key: params[key] for key in RULE_KEYS if key in params} | {"start_state": described[0]}
+    if all(isinstance(state, Mapping) and "timestep" not in state for state in described):  # As in 2019.
+        described = [{**state, "timestep": step} for step, state in enumerate(described)]
+    rules = dated({key: params[key] for key in RULE_KEYS if key in params} | {"start_state": described[0]})
+    # Only our own files record the dynamics. They record every other rule too, as did the files of 2019.
+    is_complete = "old_dynamics" in params or {ORDER_LIST, "cook_time", "delivery_reward"} <= rules.keys()
+    named = {} if is_complete else named_rules(name, grid, layouts, overrides, described[0])
+    rules = named | rules
     if "start_all_orders" in named:
         # The states carry the orders. This list only says which recipes the layout's values and times belong to.
         rules["start_all_orders"] = named["start_all_orders"]
@@ -130,4 +136,5 @@ def _mdp_params(game: Trajectory) -> dict[str, Any]:
         "rew_shaping_params": dict(zip(SHAPING, map(plain, kitchen.shaping), strict=True)) | UNUSED_SHAPING,
         "old_dynamics": bool(kitchen.old_dynamics),
         **menu_keys(kitchen.menu),
+        **({ORDER_LIST: None} if kitchen.menu.unmixed else {}),
     }

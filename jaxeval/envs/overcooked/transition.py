@@ -67,7 +67,9 @@ def _take_turns(state: OvercookedState, fronts: jax.Array, interacts: jax.Array)
         for earlier, turn in enumerate(turns):
             same = fronts[earlier] == fronts[seat]
             before, time_left = jnp.where(same, turn.item, before), jnp.where(same, turn.time_left, time_left)
-        deed, held, item = interact(terrain[seat], state.held[seat], before, time_left, kitchen.old_dynamics)
+        deed, held, item = interact(
+            terrain[seat], state.held[seat], before, time_left, kitchen.old_dynamics, kitchen.menu.unmixed
+        )
         time_left = jnp.where(
             deed == STARTS, look_up(kitchen.menu.cook_time, item), jnp.where(deed == PLATES, IDLE, time_left)
         )
