@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jaxeval.stats.moments import as_float, average
+from jaxeval.stats.selection import trimmed_mean
 
 
 def as_scores(scores: ArrayLike) -> jax.Array:
@@ -40,9 +41,8 @@ def median(scores: ArrayLike) -> jax.Array:
 def iqm(scores: ArrayLike) -> jax.Array:
     """Returns the mean of all `n` scores without the lowest and the highest `n // 4`."""
     scores = as_scores(scores)
-    ordered = jnp.sort(jax.lax.collapse(scores, 0, 2), 0)
-    cut = len(ordered) // 4
-    return unless_nan(average(ordered[cut : len(ordered) - cut], 0), scores)
+    pooled = jax.lax.collapse(scores, 0, 2)
+    return unless_nan(trimmed_mean(pooled, len(pooled) // 4), scores)
 
 
 @jax.jit

@@ -8,12 +8,14 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jaxeval.stats.aggregates import as_scores, iqm
+from jaxeval._arguments import positive_int
+from jaxeval.stats.aggregates import as_scores, iqm, probability_of_improvement
+from jaxeval.stats.counting import FEW_RUNS, improvement_by_counts, iqm_by_counts
+from jaxeval.stats.draws import draw_indices, split_key
 from jaxeval.stats.intervals import Interval, upper_level
 from jaxeval.stats.moments import as_float
 
 _SCORES_AT_A_TIME = 2**17
-_FEW_RUNS = 32
 
 
 def bootstrap(
@@ -45,8 +47,7 @@ def bootstrap(
     """
     if not isinstance(key, jax.Array):
         raise TypeError(f"key must be a JAX random key, got {key!r}. Make one from a seed with jax.random.key(seed).")
-    if not isinstance(num_replicates, int) or num_replicates < 2:
-        raise ValueError(f"num_replicates must be an integer of 2 or more, such as 2000, got {num_replicates!r}.")
+    num_replicates = positive_int("num_replicates", num_replicates, least=2)
     if method not in ("percentile", "basic"):
         raise ValueError(f"method must be 'percentile' or 'basic', got {method!r}.")
     samples = tuple(map(as_scores, scores if isinstance(scores, tuple) else (scores,)))
@@ -73,25 +74,22 @@ def _bootstrap(
 ) -> Any:
     num_chunks = math.ceil(num_replicates / max(1, _SCORES_AT_A_TIME // sum(sample.size for sample in samples)))
     size, num_tasks = math.ceil(num_replicates / num_chunks), samples[0].shape[1]
-    by_counts = statistic is iqm and samples[0].ndim == 2 and len(samples[0]) <= _FEW_RUNS and not resample_tasks
-    order = jnp.argsort(samples[0].ravel()) if by_counts else None
+    by_counts = None if resample_tasks else _by_counts(statistic, samples)
 
     def replicate_chunk(key: jax.Array) -> Any:
-        task_key, *run_keys = jax.random.split(key, 1 + len(samples))
-        tasks = _draw(task_key, (num_tasks, size), num_tasks) if resample_tasks else None
-        runs = [
-            _draw(run_keys[0 if paired else i], (len(sample), 1 if whole_rows else sample.shape[1], size), len(sample))
-            for i, sample in enumerate(samples)
-        ]
-        if order is not None:
-            return _iqm_by_counts(samples[0], order, runs[0])
+        task_key, *run_keys = split_key(key, 1 + len(samples))
+        tasks = draw_indices(task_key, (num_tasks, size), num_tasks) if resample_tasks else None
+        shapes = [(len(sample), 1 if whole_rows else sample.shape[1], size) for sample in samples]
+        runs = [draw_indices(run_keys[0 if paired else i], shape, shape[0]) for i, shape in enumerate(shapes)]
+        if by_counts is not None:
+            return by_counts(*runs)
 
         def replicate(runs: list[jax.Array], tasks: jax.Array | None) -> Any:
             return statistic(*(resampled(sample, drawn, tasks) for sample, drawn in zip(samples, runs, strict=True)))
 
         return jax.vmap(replicate, -1)(runs, tasks)
 
-    chunks = jax.lax.map(replicate_chunk, jax.random.split(key, num_chunks))
+    chunks = jax.lax.map(replicate_chunk, split_key(key, num_chunks))
     can_vary = min(map(len, samples)) > 1 or (resample_tasks and num_tasks > 1)
 
     def interval(estimate: jax.Array, replicates: jax.Array) -> Interval:
@@ -125,19 +123,12 @@ def interval_of_replicates(estimate: jax.Array, replicates: jax.Array, level: fl
     return Interval(estimate, low, high, ordered[0] == ordered[-1])
 
 
-def _draw(key: jax.Array, shape: tuple[int, ...], count: int) -> jax.Array:
-    if count > 256:
-        return jax.random.randint(key, shape, 0, count, jnp.int32)
-    # One random word where randint takes two. No index is favoured by more than 1 part in 65,536.
-    return (((jax.random.bits(key, shape, jnp.uint32) >> 8) * count) >> 24).astype(jnp.int32)
-
-
-def _iqm_by_counts(scores: jax.Array, order: jax.Array, runs: jax.Array) -> jax.Array:
-    """Returns `[replicate]` IQMs from `[run, task, replicate]` draws, weighing scores sorted once by their counts."""
-    runs = jnp.broadcast_to(runs, (*scores.shape, runs.shape[-1]))
-    counts = sum((drawn == jnp.arange(len(scores))[:, None, None]).astype(jnp.int32) for drawn in runs)
-    counts = jnp.reshape(counts, (scores.size, -1))[order]
-    ordered, cut, ends = scores.ravel()[order, None], scores.size // 4, jnp.cumsum(counts, 0)
-    kept = jnp.clip(ends, cut, scores.size - cut) - jnp.clip(ends - counts, cut, scores.size - cut)
-    centre = jnp.nan_to_num(ordered[scores.size // 2], posinf=0, neginf=0)
-    return centre + jnp.where(kept > 0, kept * (ordered - centre), 0).sum(0) / (scores.size - 2 * cut)
+def _by_counts(statistic: Callable[..., Any], samples: tuple[jax.Array, ...]) -> Callable[..., jax.Array] | None:
+    """Returns a faster way from drawn runs to the replicates of `statistic`, if there is one."""
+    if any(sample.shape[1:] != samples[0].shape[1:2] for sample in samples):
+        return None
+    if statistic is iqm and len(samples) == 1:
+        return iqm_by_counts(*samples)
+    if statistic is probability_of_improvement and len(samples) == 2 and len(samples[1]) > FEW_RUNS:
+        return improvement_by_counts(*samples)
+    return None

@@ -38,6 +38,29 @@ def test_worked_examples():
     assert stats.br_prox(scores, [4, 16, 5, 0]) == pytest.approx((0.25 + 0.75 + 1 + 1) / 4)
 
 
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda x: x,
+        lambda x: x.round(),
+        lambda x: x + 30_000,
+        lambda x: np.full_like(x, 0.1),
+        lambda x: np.where(abs(x) > 1.5, x * np.inf, x),
+        lambda x: np.where(x > 0, np.inf, x),
+    ],
+    ids=["signs", "ties", "offset", "constant", "infinite tails", "infinite middle"],
+)
+def test_the_iqm_of_many_scores_equals_that_by_sorting(spoil):
+    scores = spoil(np.random.default_rng(0).normal(size=(80, 4))).astype(np.float32)
+    expected = np.sort(scores, None)[80:240].mean(dtype=float)
+    np.testing.assert_allclose(stats.iqm(scores), expected, rtol=1e-7, atol=1e-7)
+
+
+def test_the_iqm_of_many_scores_has_a_gradient():
+    scores = np.random.default_rng(0).permutation(320).reshape(80, 4).astype(np.float32)
+    assert_close(jax.grad(stats.iqm)(scores), ((scores >= 80) & (scores < 240)) / 160)
+
+
 def test_further_axes_are_kept():
     scores = np.random.default_rng(0).random((7, 5, 3))
     for statistic in (stats.iqm, stats.median, stats.lower_tail_mean):

@@ -1,3 +1,5 @@
+import functools
+
 import chex
 import jax
 import numpy as np
@@ -5,6 +7,7 @@ import pytest
 from rliable import library, metrics
 
 from jaxeval import stats
+from jaxeval.stats.draws import draw_indices
 from jaxeval.stats.resampling import interval_of_replicates, resampled
 from tests.stats.test_aggregates import AGGREGATES, assert_close
 from tests.support import KEY, reference_cases
@@ -39,6 +42,34 @@ def test_the_iqm_by_counts_equals_the_iqm_by_sorting(whole_rows):
         for statistic in (stats.iqm, lambda sample: stats.iqm(sample))
     )
     chex.assert_trees_all_close(fast, slow, rtol=1e-7)
+
+
+@pytest.mark.parametrize("whole_rows", [False, True])
+def test_counts_of_many_runs_equal_resampled_scores(whole_rows):
+    x, y = np.random.default_rng(0).lognormal(size=(2, 40, 3)).round(1)
+    x[0, 0] = y[0, 0] = np.inf
+    for statistic, scores in ((stats.iqm, x), (stats.probability_of_improvement, (x[:6], y))):
+        counted, gathered = (
+            stats.bootstrap(KEY, function, scores, num_replicates=99, whole_rows=whole_rows)
+            for function in (statistic, functools.partial(statistic))
+        )
+        chex.assert_trees_all_close(counted, gathered, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("count", "partitionable"), [(257, True), (65_535, True), (70_000, True), (1000, False)])
+def test_many_runs_are_drawn_as_by_randint(count, partitionable):
+    with jax.threefry_partitionable(partitionable):
+        drawn = jax.jit(draw_indices, static_argnums=(1, 2))(KEY, (7, 3, 5), count)
+        np.testing.assert_array_equal(drawn, jax.random.randint(KEY, (7, 3, 5), 0, count))
+
+
+@pytest.mark.parametrize("generator", ["rbg", "unsafe_rbg"])
+def test_vmap_over_keys_equals_a_loop(generator):
+    def interval(key):
+        return stats.bootstrap(key, stats.mean, SCORES, num_replicates=np.int64(20), resample_tasks=True)
+
+    keys = jax.random.split(jax.random.key(0, impl=generator), 3)
+    assert_close(jax.vmap(interval)(keys).low, [interval(key).low for key in keys])
 
 
 def test_whole_rows_keep_a_run_effect():
@@ -78,6 +109,7 @@ def test_memory_does_not_grow_with_replicates_times_scores():
     [
         ({"key": 0}, "random key"),
         ({"num_replicates": 0}, "2 or more"),
+        ({"num_replicates": 2.5}, "an integer"),
         ({"confidence": 95}, "between 0 and 1"),
         ({"method": "bca"}, "'percentile' or 'basic'"),
         ({"paired": True}, "tuple of scores"),
