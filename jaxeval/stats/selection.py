@@ -58,7 +58,7 @@ def _select(codes: jax.Array, ranks: tuple[int, ...]) -> tuple[jax.Array, ...]:
         pairs = zip(found, ranks, strict=True)
         return tuple(jnp.where(_count(codes < code | bit) <= rank, code | bit, code) for code, rank in pairs), None
 
-    bits = np.array([1 << place for place in reversed(range(8 * codes.dtype.itemsize))], codes.dtype)
+    bits = jnp.asarray(np.array([1 << place for place in reversed(range(8 * codes.dtype.itemsize))], codes.dtype))
     return jax.lax.scan(settle, (jnp.zeros_like(codes[0]),) * len(ranks), bits)[0]
 
 
