@@ -108,7 +108,7 @@ def cross_play(
     It is one compiled call, with a loop for each pair of kinds and each seat. Weights are not copied for each pair.
     """
     given = as_pools(env, pooled(agents, "agents"), opponents)
-    parties, cases = cross_up(*given.values(), seat)
+    parties, cases = cross_up(**given, seat=seat)
     options: dict[str, Any] = {"history": history, "share_randomness": share_randomness, "batch_size": batch_size}
     job = make_job(
         key, parties, cases.seats, num_episodes=num_episodes, num_runs=num_runs, progress=progress, **options

@@ -217,8 +217,8 @@ def _checked_outcome(env: Env, outcome: Outcome) -> Outcome:
         raise TypeError(f"{name}.step must give its metrics as a flat dict from names to arrays, got {metrics!r}.")
     if isinstance(env.max_metrics, str) or not set(env.max_metrics) <= metrics.keys():
         raise ValueError(f"{name}.max_metrics must be a tuple of names from {list(metrics)}, got {env.max_metrics!r}.")
-    arrays = ((key, jnp.asarray(value)) for key, value in metrics.items())
-    return Outcome(*map(jnp.asarray, (outcome.reward, outcome.terminated, outcome.truncated)), dict(arrays))
+    reward, terminated, truncated = map(jnp.asarray, (outcome.reward, outcome.terminated, outcome.truncated))
+    return Outcome(reward, terminated, truncated, {key: jnp.asarray(value) for key, value in metrics.items()})
 
 
 def _require_pair(returned: Any, position: int, cls: type, demand: str) -> None:

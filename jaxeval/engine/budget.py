@@ -24,7 +24,8 @@ def device_in_use(arguments: Any) -> tuple[Any, str]:
     """Returns the device on which JAX would run a function of `arguments`, and its platform."""
     for leaf in jax.tree.leaves(arguments):
         if is_concrete(leaf) and isinstance(leaf, jax.Array) and leaf.committed:
-            device = min(leaf.sharding.addressable_devices, key=lambda device: device.id)
+            own: Any = leaf.sharding.addressable_devices
+            device = min(own, key=lambda device: device.id)
             return device, device.platform
     if (chosen := jax.config.values["jax_default_device"]) is None:
         return jax.local_devices()[0], jax.default_backend()

@@ -170,7 +170,7 @@ def _check_history(history: Any, cases_by_runs: tuple[int, int]) -> None:
         raise ValueError(
             f"The given history has the leading axes {leading}. It needs none, [case] or [case, run] = {cases_by_runs}."
         )
-    if not history.frozen and is_concrete(history.num_current) and np.any(history.num_current):
+    if not history.frozen and is_concrete(history.num_current) and np.asarray(history.num_current).any():
         raise ValueError("The given history is in the middle of an episode. Call finish on it first, or freeze it.")
 
 

@@ -48,23 +48,23 @@ def pair_up(env: Any, agent: Any, opponents: Any, seat: int | str) -> tuple[tupl
     return (Party.of(env), Party.of(agent), Party.of(opponents)), cases, labels
 
 
-def cross_up(env: Any, agents: Any, opponents: Any, seat: int | str) -> tuple[tuple[Party, Party, Party], Cases]:
+def cross_up(env: Any, agent: Any, opponents: Any, seat: int | str) -> tuple[tuple[Party, Party, Party], Cases]:
     """Makes a member of every pair, named after its opponent and grouped by its agent."""
-    if isinstance(env, Pool) or not (isinstance(agents, Pool) and isinstance(opponents, Pool)):
+    if isinstance(env, Pool) or not (isinstance(agent, Pool) and isinstance(opponents, Pool)):
         raise TypeError("cross_play takes one env and two pools: a Pool, a list or a dict of agents and of opponents.")
-    rows, columns = np.indices([len(agents), len(opponents)]).reshape(2, -1)
-    row_names, column_names = (distinct_names(pool.names, pool.groups) for pool in (agents, opponents))
+    rows, columns = np.indices([len(agent), len(opponents)]).reshape(2, -1)
+    row_names, column_names = (distinct_names(pool.names, pool.groups) for pool in (agent, opponents))
     cases = Cases(
         num_members=len(rows),
-        seats=_seats(seat, _check_members(env, agents, opponents)),
+        seats=_seats(seat, _check_members(env, agent, opponents)),
         noun="opponent",
-        names=column_names * len(agents),
+        names=column_names * len(agent),
         groups=tuple(row_names[row] for row in rows),
         pool_size=len(opponents),
         pool_names=column_names,
         indices=tuple(columns.tolist()),
     )
-    return (Party.of(env), Party.of(agents, rows), Party.of(opponents, columns)), cases
+    return (Party.of(env), Party.of(agent, rows), Party.of(opponents, columns)), cases
 
 
 @contextlib.contextmanager

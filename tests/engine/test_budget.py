@@ -1,5 +1,6 @@
 """The device in use, its memory, and the chunks that follow."""
 
+import re
 import resource
 import types
 
@@ -66,8 +67,9 @@ def test_the_default_chunk_leaves_room_for_activations(monkeypatch):
     monkeypatch.setattr(budget, "memory_limit", lambda device, mesh: 12e9)
     agent = from_linen(Tower(), jax.eval_shape(Tower().init, KEY, jnp.zeros((9, 9, 1))))
     play = jax.jit(lambda agent: je.evaluate(KEY, Board(), agent, num_runs=131_072))
-    # One layer's output is 41 KB a game, and 5.4 GB for all games at once.
-    assert 12e9 / 100 < play.lower(agent).compile().memory_analysis().temp_size_in_bytes < 12e9 / 3
+    (games,) = set(re.findall(r"tensor<(\d+)x9x9x128xf32>", play.lower(agent).as_text())) - {"1"}
+    # A layer holds its input and its output, each 41 KB a game: 11 GB for all games at once.
+    assert 12e9 / 100 < int(games) * 2 * 9 * 9 * 128 * 4 < 12e9 / 6
 
 
 def test_the_defaults_are_those_of_the_device_in_use(monkeypatch):
