@@ -9,6 +9,8 @@ import numpy as np
 from flax import struct
 
 from jaxeval import Decision, Env, History, Pool, Result, TimeStep
+from jaxeval._arguments import is_concrete
+from jaxeval._pools import Members, kinds_of
 from jaxeval.adapters import Gaussian
 from jaxeval.baselines.learner import Learner, Outputs
 from jaxeval.baselines.networks import MLP, flattened, log_prob_and_entropy
@@ -46,9 +48,16 @@ class EmbeddingAgent(Learner):
     encoder_ent_coeff: float = struct.field(pytree_node=False, default=0.001)
 
     @classmethod
-    def create(cls, key: jax.Array, env: Env | Pool, *, seat: int = 0, **fields: Any) -> Self:
+    def create(cls, key: jax.Array, env: Env | Members, *, seat: int = 0, **fields: Any) -> Self:
+        ids = set()
         if isinstance(env, Pool) and isinstance(env.labels, np.ndarray | jax.Array):
             ids = set(env.labels.ravel().tolist())
+        elif "num_tasks" not in fields:  # A list has no labels, but the tasks in it know their ids.
+            # Read before they are pooled, since under jit a stack of known ids is traced.
+            tasks = env.values() if isinstance(env, dict) else env if isinstance(env, list) else kinds_of(env, "env")
+            stacks = [getattr(task, "task_id", ()) for task in tasks]
+            ids = {task for stack in stacks if is_concrete(stack) for task in np.ravel(stack).tolist()}
+        if ids:
             fields = {"num_tasks": max(ids) + 1, "unknown_tasks": sorted(set(range(max(ids))) - ids)} | fields
         return super().create(key, env, seat=seat, **fields)
 
@@ -63,7 +72,7 @@ class EmbeddingAgent(Learner):
         return self._decision(key, outputs, timestep, inputs=inputs, latent=latent), memory
 
     def _review(
-        self, result: Result, inputs: Any, drawn: jax.Array, rewards: jax.Array, values: jax.Array, discount: float
+        self, result: Result, inputs: Any, drawn: jax.Array, rewards: jax.Array, values: jax.Array, discount: Any
     ) -> tuple[Any, jax.Array, dict[str, jax.Array]]:
         """Adds the inference windows and the entropy terms, and returns garage's figures."""
         if result.returns.shape[-1] > 1 or result.seat_returns.shape[-1] > 1:

@@ -1,17 +1,24 @@
 """What `train` needs of an agent: an actor and a critic on features that it can compute again with new weights."""
 
 import math
+from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 
 from jaxeval import Agent, Decision, Discrete, Env, History, Pool, Result, TimeStep
+from jaxeval._arguments import is_int, positive_int
+from jaxeval._pools import Members, pooled
 from jaxeval.adapters import Gaussian
 from jaxeval.adapters.policy import decide
 from jaxeval.baselines.networks import ACTIVATIONS, MLP, flattened, log_prob_and_entropy
+
+_SIZES = ("state_size", "latent_size", "window", "num_tasks")
+_LISTS_OF_SIZES = ("widths", "record_widths", "latent_widths", "embedding_widths", "identity_sizes", "unknown_tasks")
 
 
 class Outputs(NamedTuple):
@@ -45,15 +52,16 @@ class Learner(Agent):
     greedy: bool = struct.field(pytree_node=False, default=False)
 
     @classmethod
-    def create(cls, key: jax.Array, env: Env | Pool, *, seat: int = 0, **fields: Any) -> Self:
+    def create(cls, key: jax.Array, env: Env | Members, *, seat: int = 0, **fields: Any) -> Self:
         """Returns an untrained agent for `seat` of `env`. `fields` set the architecture."""
-        game = env[0] if isinstance(env, Pool) else env
+        tasks = pooled(env, "env")
+        game = tasks[0] if isinstance(tasks, Pool) else tasks
         space = game.action_space(seat)
-        fields = {name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()}
+        fields = {name: _plain(name, value) for name, value in fields.items()}
         agent = cls(
             None,
             obs_size=obs_size(game, seat),
-            action_shape=None if isinstance(space, Discrete) else space.shape,
+            action_shape=None if isinstance(space, Discrete) else tuple(map(int, space.shape)),
             action_size=action_size(game, seat),
             **fields,
         )
@@ -79,7 +87,7 @@ class Learner(Agent):
         return self._apply("critic", outputs.for_critic)[..., 0]
 
     def _review(
-        self, result: Result, inputs: Any, drawn: jax.Array, rewards: jax.Array, values: jax.Array, discount: float
+        self, result: Result, inputs: Any, drawn: jax.Array, rewards: jax.Array, values: jax.Array, discount: Any
     ) -> tuple[Any, jax.Array, dict[str, jax.Array]]:
         """Looks back on `[run, decision]` columns. Returns `_replay`'s inputs, rewards to learn from, and figures."""
         return inputs, rewards, {}
@@ -138,4 +146,17 @@ def obs_size(env: Env, seat: int) -> int:
 
 def action_size(env: Env, seat: int) -> int:
     space = env.action_space(seat)
-    return space.n if isinstance(space, Discrete) else math.prod(space.shape)
+    return int(space.n if isinstance(space, Discrete) else math.prod(space.shape))
+
+
+def _plain(name: str, value: Any) -> Any:
+    """Returns a field of the architecture in Python's own types, which hash and can be saved."""
+    if name in _SIZES:
+        return positive_int(name, value)
+    if name in _LISTS_OF_SIZES:
+        if is_int(value) or not isinstance(value, Iterable):
+            raise TypeError(f"{name} must be a sequence of integers, such as (64, 64), got {value!r}.")
+        return tuple(positive_int(f"Each of {name}", one, least=int(name != "unknown_tasks")) for one in value)
+    if isinstance(value, np.generic):
+        return value.item()
+    return tuple(value) if isinstance(value, list) else value
