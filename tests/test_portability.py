@@ -9,9 +9,7 @@ import pytest
 import jaxeval as je
 from jaxeval import stats
 from jaxeval.adapters import from_linen
-from jaxeval.baselines import PPO, PaceAgent
-from jaxeval.baselines.descent import descend, fresh_optimizer
-from jaxeval.baselines.runs import collect, prepare
+from jaxeval.baselines import PPO, PaceAgent, train
 from jaxeval.envs import kuhn, overcooked, po_overcooked, point, predator_prey, rotated_point
 from tests.baselines.test_pace import SMALL, shaken
 from tests.support import KEY, assert_matches
@@ -71,12 +69,7 @@ def test_statistics_lower(assert_portable):
 def test_a_ppo_update_lowers(assert_portable):
     env, ppo = kuhn.KuhnPoker(), PPO(1, num_episodes=4, num_runs=2, bonus=0.1)
     agent = shaken(lambda: PaceAgent.create(KEY, env, **SMALL))
-
-    def update(key):
-        runs, _ = prepare(agent, collect(key, env, agent, kuhn.eval_pool(), 0, ppo), ppo, 0, 8, agent.identity_sizes)
-        return jax.tree.leaves(descend(key, agent, fresh_optimizer(agent), runs, ppo, 0))
-
-    assert_portable(update)
+    assert_portable(lambda key: jax.tree.leaves(train(key, env, agent, kuhn.eval_pool(), ppo)))
 
 
 def test_double_precision_with_a_legacy_key():

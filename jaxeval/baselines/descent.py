@@ -8,7 +8,7 @@ import optax
 
 from jaxeval.baselines.learner import Learner
 from jaxeval.baselines.networks import log_prob_and_entropy
-from jaxeval.baselines.ppo import PPO
+from jaxeval.baselines.ppo import PPO, identifies
 from jaxeval.baselines.runs import Runs
 from jaxeval.diagnostics import identification_loss
 
@@ -40,10 +40,10 @@ def fresh_optimizer(agent: Learner) -> dict[str, Any]:
 
 @jax.jit
 def descend(
-    key: jax.Array, agent: Learner, optimizer: dict[str, Any], runs: Runs, ppo: PPO, update: jax.Array
+    key: jax.Array, agent: Learner, optimizer: dict[str, Any], runs: Runs, ppo: PPO, update: jax.Array | int
 ) -> tuple[Learner, dict[str, Any], dict[str, jax.Array]]:
     """Returns the agent and Adam's state after all epochs, and the mean losses."""
-    warming_up = (update < ppo.warm_up_updates) & (runs.labels is not None)
+    warming_up = (update < ppo.warm_up_updates) & (runs.labels is not None) & identifies(ppo)
     remaining = 1 - ppo.anneal * update / ppo.num_updates
     rate, entropy_weight = ppo.learning_rate * remaining, ppo.entropy_weight * remaining
 

@@ -10,7 +10,7 @@ from flax import struct
 
 from jaxeval import History, HistorySpec, Result, Step, evaluate
 from jaxeval.baselines.learner import Learner
-from jaxeval.baselines.ppo import PPO
+from jaxeval.baselines.ppo import PPO, identifies
 from jaxeval.diagnostics import identification_bonus
 from jaxeval.trajectory import fragments, gae
 
@@ -34,6 +34,7 @@ class Runs(struct.PyTreeNode):
 
 
 def collect(key: jax.Array, env: Any, agent: Learner, opponents: Any, seat: Any, ppo: PPO) -> Result:
+    """Plays the runs of one update. Of `ppo` it reads only static fields."""
     spec = agent.history_spec
     # One slot more than a run needs, so that its last episode does not clear the history that the loss reads.
     history = spec and HistorySpec(
@@ -60,7 +61,7 @@ class _ForLearning:
 
 @jax.jit(static_argnames=("num_decisions", "identity_sizes"))
 def prepare(
-    agent: Learner, result: Result, ppo: PPO, update: jax.Array, num_decisions: int, identity_sizes: tuple[int, ...]
+    agent: Learner, result: Result, ppo: PPO, update: Any, num_decisions: int, identity_sizes: tuple[int, ...]
 ) -> tuple[Runs, dict[str, jax.Array]]:
     """Packs the decisions of each run into `num_decisions` slots, with their advantages. Also returns log figures."""
     by_seat = result.by_seat().values() if len(result.cases.seats) > 1 else [result]
@@ -75,7 +76,7 @@ def prepare(
 
 
 def _of_one_seat(
-    agent: Learner, result: Result, ppo: PPO, update: jax.Array, num_decisions: int, identity_sizes: tuple[int, ...]
+    agent: Learner, result: Result, ppo: PPO, update: Any, num_decisions: int, identity_sizes: tuple[int, ...]
 ) -> tuple[Runs, dict[str, jax.Array]]:
     steps = result.trajectory
     if ppo.shaping is not None:
@@ -96,6 +97,7 @@ def _of_one_seat(
     labels = None
     if identity_sizes:
         labels = jnp.repeat(result.labels.reshape(len(result.returns), -1), ppo.num_runs, 0)
+        labels = jnp.where(identifies(ppo), labels, 0)  # Unused ones may be out of range, and 0 times NaN is NaN.
         bonus = identification_bonus(
             batch["identity"][:, None], labels, valid[:, None], sizes=identity_sizes, mode=ppo.bonus_mode
         )
@@ -109,5 +111,5 @@ def _of_one_seat(
     return runs, figures
 
 
-def _remaining(update: jax.Array, num_updates: int) -> jax.Array:
+def _remaining(update: Any, num_updates: int) -> jax.Array:
     return jnp.maximum(1 - update / num_updates, 0)

@@ -1,8 +1,8 @@
-"""The training loop: updates, progress, evaluations on the way, and checkpoints."""
+"""`train`: its checks, and the loop on the host, with progress, evaluations on the way, and checkpoints."""
 
 import contextlib
+import dataclasses
 import functools
-import math
 import os
 import time
 from collections.abc import Callable
@@ -10,21 +10,25 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from rich.console import Console
 from rich.progress import Progress
 
-from jaxeval import Pool, Result
-from jaxeval._io import archive
-from jaxeval._io.fingerprints import fingerprint
-from jaxeval.baselines.descent import descend, fresh_optimizer
+from jaxeval import Result
+from jaxeval._arguments import is_concrete, positive_int
+from jaxeval._pools import kinds_of, pooled
+from jaxeval.baselines.descent import fresh_optimizer
 from jaxeval.baselines.learner import Learner
-from jaxeval.baselines.ppo import PPO
-from jaxeval.baselines.runs import collect, prepare
+from jaxeval.baselines.ppo import PPO, identifies, rates_of
+from jaxeval.baselines.update import Arena, Report, all_updates, is_evaluated, update
+from jaxeval.report import archive
+from jaxeval.report.fingerprints import fingerprint
 
-_CHECKPOINT = archive.Format("checkpoint", {})
+_CHECKPOINT = archive.Format("checkpoint", 1, ())
 _SECONDS_BETWEEN_CHECKPOINTS = 10
-_NUM_PADDINGS = 8  # Runs are padded to one of this many lengths, each of which compiles once.
+
+_compiled_updates = jax.jit(all_updates)
 
 
 class Trained(NamedTuple):
@@ -32,10 +36,13 @@ class Trained(NamedTuple):
 
     A dict has `update`, the `steps` and `seconds` so far, the mean `reward` of an episode, and the losses. After an
     evaluation it also has `eval_reward`. An `EmbeddingAgent` adds garage's figures.
+
+    From inside `jit` or `vmap`, the log is one dict of `[update]` arrays, without `seconds`. A figure is NaN at the
+    updates that did not measure it.
     """
 
     agent: Learner
-    log: list[dict[str, float]]
+    log: Any
 
 
 def train(
@@ -53,6 +60,9 @@ def train(
 ) -> Trained:
     """Trains `agent` with PPO. `env`, `opponents` and `seat` are as for `evaluate`.
 
+    It works inside `jit` and `vmap`, over keys, agents, games and the rates of `ppo`. There it cannot raise for a bad
+    value, such as an illegal action or a rate out of range: the weights are NaN, and so is the log from that update on.
+
     Args:
         key: the source of all randomness.
         env: the game, or a pool of tasks.
@@ -68,15 +78,40 @@ def train(
     """
     if not isinstance(agent, Learner) or agent.greedy:
         raise TypeError("train takes one of the agents of jaxeval.baselines, which must not be greedy.")
-    if not isinstance(evaluate_every, int) or evaluate_every < 1:
-        raise ValueError(f"evaluate_every must be a positive integer, got {evaluate_every!r}.")
+    evaluate_every, ppo = positive_int("evaluate_every", evaluate_every), _one_setting(ppo)
+    _check_history(agent, ppo)
+    arena = _arena(env, opponents, seat)
+    shapes = jax.eval_shape(lambda: arena.play(key, agent, ppo))
+    if (count := len(shapes.cases) * ppo.num_runs) < ppo.num_minibatches:
+        raise ValueError(f"An update has {count} runs, too few for {ppo.num_minibatches} minibatches. Raise num_runs.")
+    arena = arena.replace(identity_sizes=_identity_sizes(agent, ppo, shapes))
 
-    def play(key: jax.Array, current: Learner) -> Result:
-        return collect(key, env, current, _opponents_of(current, opponents, env), seat, ppo)
+    # Under jit, even what is made from a known key is traced.
+    if all(map(is_concrete, jax.tree.leaves((jax.random.fold_in(key, 0), arena, agent, ppo)))):
+        return _train_on_host(key, arena, agent, ppo, evaluation, evaluate_every, checkpoint, progress)
+    if checkpoint is not None or progress:
+        raise ValueError(
+            "Inside jit or vmap, train is one compiled program, which can neither save a checkpoint nor show progress. "
+            "Leave out checkpoint and progress, or call train in a Python loop."
+        )
+    if evaluation is None:
+        return Trained(*_compiled_updates(key, arena, agent, ppo))
+    # Not kept for the next call, by which time the values that the function closes over may have changed.
+    return Trained(*all_updates(key, arena, agent, ppo, evaluation, evaluate_every))
 
-    first_play, settings = functools.partial(play, key, agent), (key, env, agent, opponents, seat, ppo)
-    sizes, optimizer = _identity_sizes(agent, ppo, jax.eval_shape(first_play)), fresh_optimizer(agent)
-    identity = "" if checkpoint is None else fingerprint(first_play, *settings)
+
+def _train_on_host(
+    key: jax.Array,
+    arena: Arena,
+    agent: Learner,
+    ppo: PPO,
+    evaluation: Callable[[Learner], Result] | None,
+    evaluate_every: int,
+    checkpoint: str | os.PathLike[str] | None,
+    progress: bool,
+) -> Trained:
+    first_play, optimizer = functools.partial(arena.play, key, agent, ppo), fresh_optimizer(agent)
+    identity = "" if checkpoint is None else fingerprint(first_play, key, arena, agent, ppo)
     log: list[dict[str, float]] = []
     if checkpoint is not None and Path(checkpoint).expanduser().exists():
         agent, optimizer, log = _resume(checkpoint, identity, agent, optimizer)
@@ -86,32 +121,18 @@ def train(
     bar = Progress(console=Console(stderr=True), disable=not progress)
     with bar if progress else contextlib.nullcontext():
         task = bar.add_task("Training", total=ppo.num_updates, completed=len(log))
-        for update in range(len(log), ppo.num_updates):
-            play_key, shuffle_key = jax.random.split(jax.random.fold_in(key, update))
-            result = play(play_key, agent)
-            counts = _decisions(result, update)
-            grain = math.ceil(ppo.num_episodes * (result.trajectory.acted.shape[3] - 1) / _NUM_PADDINGS)
-            runs, figures = prepare(agent, result, ppo, update, grain * max(math.ceil(counts.max() / grain), 1), sizes)
-            agent, optimizer, terms = descend(shuffle_key, agent, optimizer, runs, ppo, update)
-
-            steps, is_last = steps + int(counts.sum()), update + 1 == ppo.num_updates
-            row = {"update": update + 1, "steps": steps, "reward": float(np.mean(result.returns))}
-            row |= {name: float(term) for name, term in terms.items()}
-            if not all(map(math.isfinite, row.values())):
-                raise ValueError(
-                    f"Update {update + 1} gave {row}. Check the pool's labels, or lower the learning rate."
-                )
-            row |= {name: float(figure) for name, figure in jax.device_get(figures).items()}
-            if evaluation is not None and (is_last or (update + 1) % evaluate_every == 0):
+        for index in range(len(log), ppo.num_updates):
+            agent, optimizer, report = update(key, arena, agent, optimizer, ppo, index)
+            row = _checked_row(jax.device_get(report), ppo, index, steps)
+            steps = row["steps"]
+            if evaluation is not None and is_evaluated(index, ppo, evaluate_every):
                 interval = evaluation(agent).interval()
                 row["eval_reward"] = float(interval.estimate)
                 if progress:
-                    bar.console.print(
-                        f"update {update + 1}, {steps:,} steps: {interval}", markup=False, highlight=False
-                    )
+                    bar.console.print(f"update {index + 1}, {steps:,} steps: {interval}", markup=False, highlight=False)
             now = time.monotonic()
             log.append(row | {"seconds": seconds + now - started})
-            if checkpoint is not None and (is_last or now - saved >= _SECONDS_BETWEEN_CHECKPOINTS):
+            if checkpoint is not None and (len(log) == ppo.num_updates or now - saved >= _SECONDS_BETWEEN_CHECKPOINTS):
                 state = {"identity": identity, "leaves": jax.tree.leaves((agent, optimizer)), "log": log}
                 archive.write(checkpoint, _CHECKPOINT, state)
                 saved = now
@@ -119,36 +140,63 @@ def train(
     return Trained(agent, log)
 
 
-def _opponents_of(agent: Learner, opponents: Any, env: Any) -> Any:
-    if not isinstance(opponents, str):
-        return opponents
-    if opponents != "self" or (env.kinds[0] if isinstance(env, Pool) else env).num_players == 1:
+def _one_setting(ppo: PPO) -> PPO:
+    if not isinstance(ppo, PPO):
+        raise TypeError(f"ppo must be a PPO, got {ppo!r}.")
+    for name, rate in rates_of(ppo).items():
+        if np.shape(rate):
+            raise ValueError(
+                f"PPO.{name} has shape {np.shape(rate)}, but train takes one value. Sweep with vmap: "
+                f"jax.vmap(lambda value: train(..., dataclasses.replace(ppo, {name}=value)))(values)."
+            )
+    return dataclasses.replace(ppo)  # What jax.tree.map has made skipped the checks.
+
+
+def _arena(env: Any, opponents: Any, seat: int | Literal["all"]) -> Arena:
+    env, self_play = pooled(env, "env"), isinstance(opponents, str)
+    if self_play and (opponents != "self" or kinds_of(env, "env")[0].num_players == 1):
         raise ValueError(f"opponents is a pool, 'self' for several players, or None for one. Got {opponents!r}.")
-    return agent
+    return Arena(env, None if self_play else pooled(opponents, "opponents"), seat, self_play)
 
 
-def _identity_sizes(agent: Learner, ppo: PPO, shapes: Result) -> tuple[int, ...]:
-    """Checks the settings against the shapes of a collection. Returns the classes to identify, if any."""
-    if (count := len(shapes.cases) * ppo.num_runs) < ppo.num_minibatches:
-        raise ValueError(f"An update has {count} runs, too few for {ppo.num_minibatches} minibatches. Raise num_runs.")
+def _check_history(agent: Learner, ppo: PPO) -> None:
     if agent.history_spec is not None and agent.history_spec.num_episodes < ppo.num_episodes:
         raise ValueError(
             f"A run of {ppo.num_episodes} episodes outlasts the agent's history of {agent.history_spec.num_episodes}. "
             "Lower PPO.num_episodes."
         )
-    sizes = getattr(agent, "identity_sizes", ()) if ppo.identification_weight or ppo.bonus else ()
-    if sizes and getattr(shapes.labels, "size", None) != len(shapes.cases) * len(sizes):
+
+
+def _identity_sizes(agent: Learner, ppo: PPO, shapes: Result) -> tuple[int, ...]:
+    """Returns the classes to identify. If the pool has them, weights of 0 keep them, and so share the one program."""
+    sizes = getattr(agent, "identity_sizes", ())
+    needed = any(is_concrete(weight) and weight > 0 for weight in (ppo.identification_weight, ppo.bonus))
+    if sizes and getattr(shapes.labels, "size", None) == len(shapes.cases) * len(sizes):
+        return sizes if needed or not jnp.issubdtype(shapes.labels.dtype, jnp.floating) else ()
+    if sizes and needed:
         raise ValueError(
             f"The agent identifies {len(sizes)} peers, so the pool needs labels with that many classes a member. "
             "Add them, or set identification_weight and bonus to 0."
         )
-    return sizes
+    return ()
 
 
-def _decisions(result: Result, update: int) -> np.ndarray:
-    if np.any(result.invalid):
-        raise ValueError(f"Update {update + 1} met an illegal action or a non-finite reward. Try jaxeval.testing.")
-    return np.asarray(result.lengths).sum(-1)
+def _checked_row(report: Report, ppo: PPO, index: int, steps_before: float) -> dict[str, float]:
+    if report.invalid:
+        raise ValueError(
+            f"Update {index + 1} met an illegal action or a non-finite reward. "
+            "Look for its source with check_env and check_agent of jaxeval.testing."
+        )
+    row = {"update": index + 1, "steps": steps_before + int(report.steps), "reward": float(report.reward)}
+    row |= {name: float(loss) for name, loss in report.losses.items()}
+    if not identifies(ppo):
+        row.pop("identification_loss", None)
+    if not report.finite:
+        raise ValueError(
+            f"Update {index + 1} gave losses or weights that are not finite: {row}. "
+            "Check the pool's labels, or lower the learning rate."
+        )
+    return row | {name: float(figure) for name, figure in report.figures.items()}
 
 
 def _resume(path: Any, identity: str, agent: Learner, optimizer: Any) -> tuple[Learner, Any, list[dict[str, float]]]:
