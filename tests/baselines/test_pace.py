@@ -3,6 +3,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 import jaxeval as je
 from jaxeval.baselines import PaceAgent
@@ -23,6 +24,10 @@ def layers(block, x):
     for index in range(len(block)):
         x = (jax.nn.relu(x) if index else x) @ block[f"Dense_{index}"]["kernel"] + block[f"Dense_{index}"]["bias"]
     return jax.nn.relu(x)
+
+
+def extras(step):
+    return step.extras
 
 
 class Rereader(PaceAgent):
@@ -52,8 +57,8 @@ class Rereader(PaceAgent):
 def test_the_running_update_equals_encoding_the_history(pooling, seat, rules):
     spec = je.HistorySpec(5, record=("obs", "peer_actions"), **rules)
     agent = shaken(lambda: Rereader.create(KEY, kuhn.KuhnPoker(), history_spec=spec, pooling=pooling, **SMALL))
-    result = je.evaluate(KEY, kuhn.KuhnPoker(), agent, kuhn.eval_pool(), num_episodes=30, seat=seat, record=True)
-    running, reread = result.trajectory.extras
+    result = je.evaluate(KEY, kuhn.KuhnPoker(), agent, kuhn.eval_pool(), num_episodes=30, seat=seat, record=extras)
+    running, reread = jax.device_get(result.trajectory)
     assert running.std() > 0.1
     np.testing.assert_allclose(running, reread, atol=1e-4, rtol=1e-4)
 
@@ -62,6 +67,7 @@ def test_weights_for_another_game():
     agent = shaken(lambda: PaceAgent.create(KEY, kuhn.KuhnPoker(), **SMALL))
     with pytest.raises(ValueError, match=r"shape \(1[35],\).*\(10[57],\)"):
         je.evaluate(KEY, po_overcooked.POOvercooked(), agent, po_overcooked.eval_pool())
+    assert jax.eval_shape(je.evaluate, KEY, kuhn.KuhnPoker(), agent, kuhn.eval_pool()).returns.shape == (10, 1, 1)
 
 
 class Dictated(PaceAgent):
@@ -119,13 +125,9 @@ def test_reference_networks(case):
         actions=data["action"],
     )
     with jax.default_matmul_precision("highest"):
-        steps = je.evaluate(
-            KEY, env, agent, Actor(data["peer_action"]), num_episodes=case["episodes"], record=True
-        ).trajectory
-    got = {
-        name: np.asarray(steps.extras[name])[np.asarray(steps.valid)]
-        for name in ("latent", "logits", "value", "identity")
-    }
-    got |= {"probs": jax.nn.softmax(got["logits"]), "id_logits": got["identity"]}
+        options = {"num_episodes": case["episodes"], "record": lambda step: (step.extras, step.valid)}
+        outputs, valid = jax.device_get(je.evaluate(KEY, env, agent, Actor(data["peer_action"]), **options).trajectory)
+    got = {name: outputs[name][valid] for name in ("latent", "logits", "value", "identity")}
+    got |= {"probs": softmax(got["logits"], -1), "id_logits": got["identity"]}
     for name in ("latent", "probs", "value", "id_logits"):
         np.testing.assert_allclose(got[name], data[name].reshape(got[name].shape), atol=1e-4, err_msg=name)

@@ -24,7 +24,7 @@ from jaxeval.baselines.runs import collect, prepare
 from jaxeval.envs import kuhn
 from tests.baselines.test_pace import SMALL, shaken
 from tests.fakes import Constant, Counter, Echo, result_of
-from tests.support import KEY
+from tests.support import KEY, compilations
 
 
 class Copycat(Echo):
@@ -58,6 +58,14 @@ def pace():
     return PaceAgent.create(KEY, GAME, widths=(16,), record_widths=(16,), latent_widths=(16,), identity_sizes=(3,))
 
 
+def assert_same_training(agents, log, at, alone):
+    """Compares one training of a sweep with a separate call."""
+    chex.assert_trees_all_close(jax.tree.map(lambda leaf: leaf[at], agents), alone.agent, atol=2e-4)
+    for index, row in enumerate(alone.log):
+        figures = {name: figure for name, figure in row.items() if name != "seconds"}
+        assert {name: log[name][at, index] for name in figures} == pytest.approx(figures, abs=1e-3)
+
+
 @pytest.fixture(scope="module")
 def unbroken():
     return train(KEY, GAME, pace(), POOL, SETTINGS)
@@ -66,7 +74,9 @@ def unbroken():
 def test_agents_with_a_past_learn_to_adapt(unbroken):
     recurrent = train(KEY, GAME, RecurrentGeneralist.create(KEY, GAME, widths=(16,), state_size=8), POOL, SETTINGS)
     for trained in (unbroken, recurrent):
-        curve = je.evaluate(KEY, GAME, trained.agent, POOL, num_episodes=4, num_runs=300).curves().mean(0)
+        # Played as in training, whose program is compiled.
+        returns = [collect(key, GAME, trained.agent, POOL, 0, SETTINGS).returns for key in jax.random.split(KEY, 19)]
+        curve = np.mean(returns, (0, 1, 2))
         assert curve[0] == pytest.approx(1 / 3, abs=0.07)
         assert curve[1:].min() > 0.9
 
@@ -101,12 +111,16 @@ def test_resuming_after_a_kill_gives_the_same_weights(unbroken, tmp_path, monkey
     chex.assert_trees_all_equal(warmed_up.params["actor"], pace().params["actor"])
     assert np.any(warmed_up.params["record"]["Dense_0"]["bias"])
 
-    resumed = train(KEY, GAME, pace(), POOL, SETTINGS, evaluation=lambda agent: result_of([[[7]]]), **options)
+    monkeypatch.undo()
+    seven = result_of([[[7]]])
+    resumed = train(KEY, GAME, pace(), POOL, SETTINGS, evaluation=lambda agent: seven, **options)
     chex.assert_trees_all_equal(resumed.agent, unbroken.agent)
     assert [row["steps"] for row in resumed.log] == list(range(192, 31 * 192, 192))
     assert resumed.log[-1]["eval_reward"] == 7
     with pytest.raises(ValueError, match="other settings"):
         train(KEY, GAME, pace(), POOL, dataclasses.replace(SETTINGS, clip=0.1), **options)
+    options["checkpoint"].unlink()
+    assert len(train(KEY, GAME, pace(), POOL, dataclasses.replace(SETTINGS, clip=0.1), **options).log) == 30
 
 
 def test_a_fingerprint_sees_settings_that_only_the_program_shows():
@@ -130,11 +144,16 @@ def test_a_fingerprint_sees_settings_that_only_the_program_shows():
 def test_one_pass_over_a_run_gives_what_the_agent_computed_while_acting(make):
     env, settings = kuhn.KuhnPoker(), PPO(1, num_episodes=9, num_runs=2, discount=1, gae_lambda=1)
     agent = shaken(lambda: make(env))
-    result = collect(KEY, env, agent, kuhn.eval_pool(), 0, settings)
-    runs, _ = prepare(agent, result, settings, 0, 18, ())
-    outputs = jax.jit(jax.vmap(agent._replay))(runs.inputs, runs.history)
-    log_probs, _ = log_prob_and_entropy(outputs.policy, runs.drawn, runs.legal_actions)
-    for again, recorded in ((log_probs, runs.log_probs), (agent._value(outputs), runs.values)):
+
+    @jax.jit
+    def replayed(agent, result):
+        runs, _ = prepare(agent, result, settings, 0, 18, ())
+        outputs = jax.vmap(agent._replay)(runs.inputs, runs.history)
+        return runs, log_prob_and_entropy(outputs.policy, runs.drawn, runs.legal_actions)[0], agent._value(outputs)
+
+    result = jax.device_get(collect(KEY, env, agent, kuhn.eval_pool(), 0, settings))
+    runs, log_probs, values = jax.device_get(replayed(agent, result))
+    for again, recorded in ((log_probs, runs.log_probs), (values, runs.values)):
         np.testing.assert_allclose(again[runs.valid], recorded[runs.valid], atol=1e-4)
     np.testing.assert_allclose(runs.targets[:, 0], result.returns.sum(-1).ravel(), atol=1e-4)  # Value spans episodes.
 
@@ -150,7 +169,7 @@ def test_an_agent_as_a_file(unbroken, tmp_path):
 
 def test_the_shipped_pace_agent_adapts():
     agent = pretrained("kuhn-pace")
-    result = je.evaluate(KEY, kuhn.KuhnPoker(), agent, kuhn.eval_pool(), num_episodes=100, num_runs=500)
+    result = je.evaluate(KEY, kuhn.KuhnPoker(), agent, kuhn.eval_pool(), num_episodes=100, num_runs=50)
     assert result.interval().low > 0.0214  # No fixed strategy earns more.
     assert "jaxeval train" in origin_of("kuhn-pace")
 
@@ -158,15 +177,79 @@ def test_the_shipped_pace_agent_adapts():
 @pytest.mark.parametrize(
     ("pool", "changes", "message"),
     [
-        (POOL.replace(labels=None), {}, "needs labels"),
-        (POOL, {"num_minibatches": 100}, "too few"),
-        (POOL, {"num_episodes": 101}, "outlasts"),
-        (POOL, {"discount": 1.5}, "from 0 to 1"),
-        (POOL, {"warm_up_updates": 30}, "below num_updates"),
-        (POOL, {"bonus_mode": "most"}, "one of"),
-        (POOL, {"bonus_updates": 0}, "positive integer"),
+        (POOL.replace(labels=None), {}, "needs labels.*Add them"),
+        (POOL, {"num_minibatches": 100}, "48 runs, too few.*Raise num_runs"),
+        (POOL, {"num_episodes": 101}, "outlasts.*Lower PPO.num_episodes"),
+        (POOL.replace(labels=np.arange(1, 4)), {}, "Check the pool's labels"),
+        (POOL, {"learning_rate": 1e30}, "lower the learning rate"),
+        (POOL, {"clip": np.array([0.1, 0.2])}, r"clip has shape \(2,\).*jax.vmap"),
     ],
 )
 def test_bad_settings(pool, changes, message):
+    """Following the advice on labels, episodes or the rate leads to `unbroken`. The sweep has its own test."""
     with pytest.raises(ValueError, match=message):
         train(KEY, GAME, pace(), pool, dataclasses.replace(SETTINGS, **changes))
+
+
+def test_a_pool_without_labels_needs_weights_of_zero():
+    ppo = dataclasses.replace(SETTINGS, identification_weight=0, bonus=0)
+    log = jax.eval_shape(lambda: train(KEY, GAME, pace(), POOL.replace(labels=None), ppo)).log
+    assert log.keys() == {"update", "steps", "reward", "policy_loss", "value_loss", "entropy"}
+
+
+def test_labels_are_not_read_with_weights_of_zero():
+    ppo = dataclasses.replace(SETTINGS, identification_weight=0, bonus=0)
+    right, wrong = (train(KEY, GAME, pace(), POOL.replace(labels=POOL.labels + shift), ppo) for shift in (0, 7))
+    chex.assert_trees_all_equal(right.agent, wrong.agent)
+    chex.assert_trees_all_equal(right.agent.params["identity"], pace().params["identity"])
+    assert "identification_loss" not in right.log[0]
+
+
+def test_a_greedy_agent_cannot_train():
+    with pytest.raises(TypeError, match="must not be greedy"):
+        train(KEY, GAME, pace().replace(greedy=True), POOL, SETTINGS)
+
+
+OTHER_RATES = {
+    "learning_rate": np.float32(2e-4),
+    "discount": 1,
+    "gae_lambda": np.float64(0.5),
+    "clip": 0.1,
+    "value_clip": 3,
+    "value_weight": np.int64(1),
+    "entropy_weight": 0,
+    "identification_weight": 0.0,
+    "max_grad_norm": np.array(0.5),
+    "bonus": 0,
+    "reward_scale": 2,
+}
+
+
+def test_other_rates_compile_nothing(unbroken):
+    agent, ppo = pace(), dataclasses.replace(SETTINGS, num_runs=np.int64(16), **OTHER_RATES)
+    with compilations() as seen:
+        other = train(KEY, GAME, agent, POOL, ppo, evaluate_every=np.int64(3))
+    assert seen == []
+    assert other.log[0]["reward"] == unbroken.log[0]["reward"]  # Collecting reads no rate.
+    assert other.log[0]["value_loss"] != unbroken.log[0]["value_loss"]
+
+
+def test_a_sweep_equals_separate_calls_and_a_spoilt_training_is_nan():
+    # With a high rate, rounding soon tips some ReLU the other way, and two trainings drift apart.
+    sound = dataclasses.replace(SETTINGS, learning_rate=1e-4), dataclasses.replace(SETTINGS, **OTHER_RATES)
+    sweep = jax.tree.map(lambda *rates: np.array(rates), *sound, SETTINGS, SETTINGS)
+    rates = {name: getattr(sweep, name) for name in OTHER_RATES}
+    rates["learning_rate"][2], rates["discount"][3] = 1e30, 1.5
+
+    def trained_with(rates):
+        return train(KEY, GAME, pace(), POOL, dataclasses.replace(SETTINGS, **rates))
+
+    agents, log = jax.device_get(jax.vmap(trained_with)(rates))
+    for at, ppo in enumerate(sound):
+        assert_same_training(agents, log, at, train(KEY, GAME, pace(), POOL, ppo))
+    assert np.isnan(log["identification_loss"][1]).all()
+    assert all(np.isnan(leaf[2:]).all() for leaf in jax.tree.leaves(agents))
+    assert np.isnan(log["reward"][2:]).all()
+    with compilations() as seen:
+        jax.vmap(trained_with)(rates | {"clip": rates["clip"] / 2})
+    assert seen == []
