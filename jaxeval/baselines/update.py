@@ -68,8 +68,8 @@ def update(
     result = arena.play(play_key, agent, ppo)
     runs, figures = prepare(agent, result, ppo, index, _padded_length(result), arena.identity_sizes)
     agent, optimizer, losses = descend(shuffle_key, agent, optimizer, runs, ppo, index)
-    totals = _totals(result.lengths, result.returns, result.invalid, (losses, agent.params))
-    return agent, optimizer, Report(*totals, losses=losses, figures=figures)
+    steps, reward, invalid, finite = _totals(result.lengths, result.returns, result.invalid, (losses, agent.params))
+    return agent, optimizer, Report(steps, reward, invalid, finite, losses, figures)
 
 
 def all_updates(
@@ -82,8 +82,9 @@ def all_updates(
 ) -> tuple[Learner, dict[str, jax.Array]]:
     """Returns the trained agent and `[update]` figures. What would be an error outside a trace makes both NaN."""
 
-    def step(carry: tuple[Learner, Any], index: jax.Array) -> tuple[Any, tuple[Report, dict[str, jax.Array]]]:
-        agent, optimizer, report = update(key, arena, *carry, ppo, index)
+    def step(carry: Any, index: jax.Array) -> tuple[Any, Any]:
+        agent, optimizer = carry
+        agent, optimizer, report = update(key, arena, agent, optimizer, ppo, index)
         scores = {}
         if evaluation is not None:
             scores["eval_reward"] = jax.lax.cond(
