@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 import os
 import time
 from collections.abc import Callable
@@ -17,15 +16,16 @@ from rich.progress import Progress
 
 from jaxeval import Result
 from jaxeval._arguments import is_concrete, positive_int
+from jaxeval._io import archive
+from jaxeval._io.files import sole_writer
+from jaxeval._io.fingerprints import fingerprint
 from jaxeval._pools import kinds_of, pooled
 from jaxeval.baselines.descent import fresh_optimizer
 from jaxeval.baselines.learner import Learner
 from jaxeval.baselines.ppo import PPO, identifies, rates_of
 from jaxeval.baselines.update import Arena, Report, all_updates, is_evaluated, update
-from jaxeval.report import archive
-from jaxeval.report.fingerprints import fingerprint
 
-_CHECKPOINT = archive.Format("checkpoint", 1, ())
+_CHECKPOINT = archive.Format("checkpoint", {})
 _SECONDS_BETWEEN_CHECKPOINTS = 10
 
 _compiled_updates = jax.jit(all_updates)
@@ -88,7 +88,8 @@ def train(
 
     # Under jit, even what is made from a known key is traced.
     if all(map(is_concrete, jax.tree.leaves((jax.random.fold_in(key, 0), arena, agent, ppo)))):
-        return _train_on_host(key, arena, agent, ppo, evaluation, evaluate_every, checkpoint, progress)
+        with sole_writer(checkpoint):
+            return _train_on_host(key, arena, agent, ppo, evaluation, evaluate_every, checkpoint, progress)
     if checkpoint is not None or progress:
         raise ValueError(
             "Inside jit or vmap, train is one compiled program, which can neither save a checkpoint nor show progress. "
@@ -110,7 +111,10 @@ def _train_on_host(
     checkpoint: str | os.PathLike[str] | None,
     progress: bool,
 ) -> Trained:
-    first_play, optimizer = functools.partial(arena.play, key, agent, ppo), fresh_optimizer(agent)
+    def first_play() -> Result:
+        return arena.play(key, agent, ppo).replace(digests=None)
+
+    optimizer = fresh_optimizer(agent)
     identity = "" if checkpoint is None else fingerprint(first_play, key, arena, agent, ppo)
     log: list[dict[str, float]] = []
     if checkpoint is not None and Path(checkpoint).expanduser().exists():

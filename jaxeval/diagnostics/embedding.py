@@ -97,6 +97,7 @@ def inference_windows(
         raise ValueError(f"obs must be [episode, step, ...] with one of lengths for each episode, got obs {obs.shape}.")
     given = obs.shape[1] if lengths is None else lengths
     traced = isinstance(given, jax.core.Tracer)
+    given = given if traced else np.asarray(given)
     if not traced and not 0 <= np.min(given) <= np.max(given) <= obs.shape[1]:
         raise ValueError(f"lengths must be from 0 to the {obs.shape[1]} steps, got up to {np.max(given)}.")
     longest = _MAX_WINDOW if smear else obs.shape[1] if traced else int(np.min(given))

@@ -9,6 +9,8 @@ from jaxeval.core.trees import PyTree
 from jaxeval.engine.job import Job, Party
 from jaxeval.engine.pairing import line_up
 
+_LARGE = 2**16
+
 
 def digests_of(job: Job) -> jax.Array:
     """Returns `[case, run, 2]` words, of the game and of the opponents. They are by run so that results join."""
@@ -34,23 +36,29 @@ def _by_member(party: Party) -> jax.Array:
 
 def _digest(tree: PyTree) -> jax.Array:
     """Returns one word that depends on every number in `tree` and on its place, and not on its dtype."""
-    total, place = jnp.uint32(0), 1
-    for leaf in jax.tree.leaves(tree):
-        words = _words(jnp.asarray(leaf)).ravel()
-        places = (np.uint32(place % 2**32) + jnp.arange(words.size, dtype=jnp.uint32)) * np.uint32(0x9E3779B9)
-        total, place = total + _mixed(words ^ places).sum(dtype=jnp.uint32), place + words.size
+    leaves = [_as_numbers(jnp.asarray(leaf)).ravel() for leaf in jax.tree.leaves(tree)]
+    # Small arrays are joined, since each reduction takes a while to compile. Joining large ones would copy them.
+    groups = [[leaf for leaf in leaves if leaf.size < _LARGE], *([leaf] for leaf in leaves if leaf.size >= _LARGE)]
+    total = jnp.uint32(0)
+    for group in filter(None, groups):
+        rounded = jnp.concatenate([leaf.astype(jnp.float32) for leaf in group])
+        words = jnp.where(rounded == 0, 0, jax.lax.bitcast_convert_type(rounded, jnp.uint32))  # Zero has two signs.
+        total = _mixed(total) + _mixed(words ^ _places(words)).sum(dtype=jnp.uint32)
+        if whole := [leaf.astype(jnp.int32) for leaf in group if leaf.dtype.kind in "iu" and leaf.dtype.itemsize > 2]:
+            exact = jnp.concatenate(whole)
+            lost = (exact - exact.astype(jnp.float32).astype(jnp.int32)).astype(jnp.uint32)
+            total += _mixed(lost * _places(lost)).sum(dtype=jnp.uint32)
     return total
 
 
-def _words(leaf: jax.Array) -> jax.Array:
+def _as_numbers(leaf: jax.Array) -> jax.Array:
     if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key):
         return jax.random.key_data(leaf)
-    if jnp.iscomplexobj(leaf):
-        leaf = jnp.stack([leaf.real, leaf.imag])
-    rounded = leaf.astype(jnp.float32)
-    words = jnp.where(rounded == 0, 0, jax.lax.bitcast_convert_type(rounded, jnp.uint32))  # Zero has two signs.
-    is_whole = jnp.issubdtype(leaf.dtype, jnp.integer)
-    return words + _mixed((leaf - rounded.astype(leaf.dtype)).astype(jnp.uint32)) if is_whole else words
+    return jnp.stack([leaf.real, leaf.imag]) if jnp.iscomplexobj(leaf) else leaf
+
+
+def _places(words: jax.Array) -> jax.Array:
+    return (2 * jnp.arange(words.size, dtype=jnp.uint32) + 1) * np.uint32(0x9E3779B9)
 
 
 def _mixed(words: jax.Array) -> jax.Array:

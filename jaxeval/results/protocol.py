@@ -81,7 +81,9 @@ class Cases:
         """Returns the cases of these members in these seats, and their `[case]` places among the present ones."""
         rows = np.concatenate([members + self.seats.index(seat) * self.num_members for seat in seats])
         by_member: dict[str, Any] = {name: getattr(self, name) for name in ("names", "groups", "task_kinds")}
-        chosen: Any = {name: values and tuple(values[member] for member in members) for name, values in by_member.items()}
+        chosen: Any = {
+            name: values and tuple(values[member] for member in members) for name, values in by_member.items()
+        }
         indices, keyed_as = tuple(self.pool_indices[members].tolist()), tuple(self.key_indices[rows].tolist())
         part = dataclasses.replace(self, num_members=len(members), seats=seats, indices=indices, keyed_as=keyed_as)
         return dataclasses.replace(part, **chosen), rows
