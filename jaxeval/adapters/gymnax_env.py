@@ -5,14 +5,15 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import struct
 
 from jaxeval import Box, Discrete, Env, Outcome
 from jaxeval._io.extras import import_extra
-from jaxeval.adapters.libraries import as_metrics, as_space
+from jaxeval.adapters.infos import as_metrics, levels
+from jaxeval.adapters.libraries import as_action, as_space, defining_module, require_game, warn_if_bypassed
+from jaxeval.adapters.limits import UNKNOWN_LIMIT, Limit, as_steps, candidates
 
-_NO_LIMIT = 2**30
+_USUAL_LIMIT = ("params", "max_steps_in_episode")
 
 
 def from_gymnax(game: Any, params: Any = None, **changes: Any) -> Env:
@@ -24,12 +25,38 @@ def from_gymnax(game: Any, params: Any = None, **changes: Any) -> Env:
         **changes: fields of `params` to replace, such as `gravity=5.0`.
     """
     game = _make(game) if isinstance(game, str) else game
-    if not hasattr(type(game), "step_env"):
-        raise TypeError(f"from_gymnax steps the bare game, so it takes no wrapper. Got a {type(game).__name__}.")
-    params = (game.default_params if params is None else params).replace(**changes)
-    if isinstance(params.max_steps_in_episode, jax.core.Tracer):
+    require_game(game, "gymnax")
+    warn_if_bypassed(game, "gymnax", step="step_env", reset="reset_env")
+    params = game.default_params if params is None else params
+    params = params.replace(**changes) if changes else params
+    if isinstance(getattr(params, "max_steps_in_episode", None), jax.core.Tracer):
         raise TypeError("max_steps_in_episode sets array shapes. Adapt outside jit, and pass the adapted game in.")
-    return GymnaxEnv(game, params, int(np.max(params.max_steps_in_episode)))
+    limit = _step_limit(game, params)
+    if limit is None:
+        return GymnaxEnv(game, params, None, UNKNOWN_LIMIT)
+    # Under a name of its own, a game may look at its clock before it counts the step.
+    return GymnaxEnv(game, params, limit, limit.steps + (limit.paths != (_USUAL_LIMIT,)))
+
+
+def _step_limit(game: Any, params: Any) -> Limit | None:
+    settings = {"game": game, "params": params}
+    steps = as_steps(getattr(params, "max_steps_in_episode", None))
+    usual = None if steps is None else Limit(steps, (_USUAL_LIMIT,))
+    others = [limit for limit in candidates(settings) if limit != usual]
+    # Every game inherits a limit of 1, whether or not it ever reads it.
+    trusted = None if steps == 1 else usual
+    if type(game).__module__.startswith("gymnax.") or (trusted and not others):
+        return usual
+
+    def ended(settings: dict[str, Any], key: jax.Array) -> jax.Array:
+        game, params = settings["game"], settings["params"]
+        space = as_space(game.action_space(params))
+        action = as_action(game.action_space(params), jnp.zeros(space.shape, space.dtype))
+        _, state, _, done, _ = game.step_env(key, game.reset_env(key, params)[1], action, params)
+        return jnp.logical_or(done, game.is_truncated(state, params)) if hasattr(game, "is_truncated") else done
+
+    limits = [usual, *others] if usual else others
+    return next((limit for limit in limits if limit.ends_game(settings, ended, jax.random.key(0))), trusted)
 
 
 @functools.cache
@@ -46,6 +73,7 @@ class GymnaxState(NamedTuple):
 class GymnaxEnv(Env):
     game: Any = struct.field(pytree_node=False)
     params: Any
+    limit: Limit | None = struct.field(pytree_node=False)
     max_steps: int
     num_players = 1
 
@@ -53,24 +81,44 @@ class GymnaxEnv(Env):
     def library_name(self) -> str:
         return self.game.name
 
+    @property
+    def max_metrics(self) -> tuple[str, ...]:
+        return levels(self)
+
     def reset(self, key: jax.Array) -> GymnaxState:
         obs, inner = self.game.reset_env(key, self.params)
         return GymnaxState(inner, obs)
 
     def step(self, key: jax.Array, state: GymnaxState, actions: tuple[jax.Array, ...]) -> tuple[GymnaxState, Outcome]:
-        obs, inner, reward, terminated, info = self.game.step_env(key, state.inner, actions[0], self.params)
+        action = as_action(self.game.action_space(self.params), actions[0])
+        obs, inner, reward, terminated, info = self.game.step_env(key, state.inner, action, self.params)
         if hasattr(self.game, "is_truncated"):
             truncated = self.game.is_truncated(inner, self.params)
         else:
-            # Before gymnax 1.1, one flag stands for both. Asking again without the limit tells them apart.
-            truncated = jnp.logical_and(terminated, inner.time >= self.params.max_steps_in_episode)
-            by_rules = self.game.is_terminal(inner, self.params.replace(max_steps_in_episode=_NO_LIMIT))
-            terminated = jnp.where(truncated, by_rules, terminated)
-        flags = (jnp.asarray(flag, bool).reshape(()) for flag in (terminated, truncated))
-        return GymnaxState(inner, obs), Outcome(jnp.reshape(reward, 1), next(flags), next(flags), as_metrics(info))
+            # Before gymnax 1.1, one flag stands for both.
+            done = jnp.asarray(terminated, bool)
+            truncated = done & self._timed_out(key, state.inner, action, inner)
+            terminated = done & ~truncated
+        terminated, truncated = (jnp.asarray(flag, bool).reshape(()) for flag in (terminated, truncated))
+        outcome = Outcome(jnp.reshape(reward, 1), terminated, truncated, as_metrics(self.game, info))
+        return GymnaxState(inner, obs), outcome
 
     def observe(self, state: GymnaxState, seat: int) -> Any:
         return state.obs
 
     def action_space(self, seat: int) -> Discrete | Box:
         return as_space(self.game.action_space(self.params))
+
+    def _timed_out(self, key: jax.Array, before: Any, action: jax.Array, after: Any) -> Any:
+        """Says whether the game would have gone on under a higher limit."""
+        if self.limit is None:
+            return False
+        settings = {"game": self.game, "params": self.params}
+        raised = self.limit.raised(settings)
+        rules = defining_module(self.game, "step_env")
+        # Asking the state is cheaper than a second step, but these two store a time-out there, as a user may.
+        if rules.startswith("gymnax.") and not rules.endswith(("breakout", "space_invaders")):
+            ended = raised["game"].is_terminal(after, raised["params"])
+        else:
+            ended = raised["game"].step_env(key, before, action, raised["params"])[3]
+        return jnp.logical_not(ended) & (getattr(after, "time", jnp.inf) >= self.limit.read(settings))

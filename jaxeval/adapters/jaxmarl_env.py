@@ -1,8 +1,12 @@
 """JaxMARL's games as environments."""
 
 import contextlib
+import dataclasses
 import io
+import math
+import operator
 import sys
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -11,7 +15,16 @@ from flax import struct
 
 from jaxeval import Box, Discrete, Env, Outcome
 from jaxeval._io.extras import import_extra
-from jaxeval.adapters.libraries import UNKNOWN_LIMIT, as_metrics, as_space
+from jaxeval.adapters.infos import as_metrics, levels
+from jaxeval.adapters.libraries import (
+    as_action,
+    as_space,
+    defining_module,
+    derives_from,
+    require_game,
+    warn_if_bypassed,
+)
+from jaxeval.adapters.limits import CLEAR_NAMES, UNKNOWN_LIMIT, as_steps, candidates, with_attribute
 
 
 def from_jaxmarl(game: Any, **options: Any) -> Env:
@@ -24,18 +37,26 @@ def from_jaxmarl(game: Any, **options: Any) -> Env:
         game = _make(game, options)
     elif options:
         raise TypeError(f"The options {list(options)} are for making a game by name. Pass them to jaxmarl.make.")
-    if not hasattr(type(game), "step_env"):
-        raise TypeError(f"from_jaxmarl steps the bare game, so it takes no wrapper. Got a {type(game).__name__}.")
+    require_game(game, "jaxmarl")
+    warn_if_bypassed(game, "jaxmarl", step="step_env")
+    num_players = len(game.agents)
     if hasattr(game, "get_legal_moves") and hasattr(game, "deck_size"):
         # Each card is played or discarded once and may buy a hint, beside the first hints and the last round.
-        return HanabiEnv(game, len(game.agents), 2 * game.deck_size + game.max_info_tokens + len(game.agents))
-    if hasattr(game, "num_inner_steps"):
-        return JaxmarlEnv(game, len(game.agents), game.num_inner_steps * getattr(game, "num_outer_steps", 1))
-    # Most games check their limit before they count the step, and so last one step longer.
-    extra = 0 if "overcooked" in type(game).__module__ else 1
-    return JaxmarlEnv(
-        game, len(game.agents), int(game.max_steps) + extra if hasattr(game, "max_steps") else UNKNOWN_LIMIT
+        return HanabiEnv(game, num_players, 2 * game.deck_size + game.max_info_tokens + num_players)
+    if derives_from(game, "jaxmarl.environments.mabrax"):
+        if type(game.env).__name__ == "AutoResetWrapper":
+            game = with_attribute(game, "env", game.env.env)
+        steps = math.ceil(game.episode_length / game.action_repeat) if game.episode_length else UNKNOWN_LIMIT
+        return BraxEnv(game, num_players, steps)
+    env = (StormEnv if derives_from(game, "jaxmarl.environments.storm") else JaxmarlEnv)(
+        game, num_players, UNKNOWN_LIMIT
     )
+    clock = _find_clock(env)
+    if clock is None:
+        return env
+    # Many games check their limit before they count the step, and so last one step longer.
+    exact = hasattr(game, "num_inner_steps") or type(game).__module__.startswith("jaxmarl.environments.overcooked")
+    return env.replace(max_steps=clock.steps + (not exact), clock=clock)
 
 
 def _make(name: str, options: dict[str, Any]) -> Any:
@@ -50,6 +71,40 @@ def _make(name: str, options: dict[str, Any]) -> Any:
     return jaxmarl.make(name, **options)
 
 
+@dataclasses.dataclass(frozen=True)
+class Clock:
+    """A game's step limit, and a copy of the game with a higher one where that can be had."""
+
+    steps: int
+    relaxed: Any = dataclasses.field(default=None, compare=False, repr=False)
+
+
+def _find_clock(env: "JaxmarlEnv") -> Clock | None:
+    game, key = env.game, jax.random.key(0)
+    if hasattr(game, "num_inner_steps"):
+        declared = game.num_inner_steps * getattr(game, "num_outer_steps", 1)
+        limits = candidates(game, ["num_outer_steps" if hasattr(game, "num_outer_steps") else "num_inner_steps"])
+    else:
+        declared = next(filter(None, (as_steps(getattr(game, name, None)) for name in CLEAR_NAMES)), None)
+        limits = [limit for limit in candidates(game) if declared in (None, limit.steps)]
+
+    def ended(game: Any, key: jax.Array, inner: Any, actions: Any) -> jax.Array:
+        return game.step_env(key, inner, actions)[3]["__all__"]
+
+    if limits and "step_env" not in vars(game):  # A copy would step by the first game's closure.
+        inner = jax.eval_shape(lambda key: game.reset(key)[1], key)
+        spaces = map(env.action_space, range(env.num_players))
+        actions = jax.eval_shape(env._for_game, tuple(jax.ShapeDtypeStruct(one.shape, one.dtype) for one in spaces))
+        for limit in limits:
+            if _is_smax(game) or limit.ends_game(game, ended, key, inner, actions):
+                return Clock(declared or limit.steps, limit.raised(game))
+    return None if declared is None else Clock(declared)
+
+
+def _is_smax(game: Any) -> bool:
+    return defining_module(game, "step_env").startswith("jaxmarl.environments.smax.")
+
+
 class JaxmarlState(NamedTuple):
     inner: Any
     obs: tuple[Any, ...]
@@ -60,24 +115,28 @@ class JaxmarlEnv(Env):
     game: Any = struct.field(pytree_node=False)
     num_players: int
     max_steps: int
+    clock: Clock | None = struct.field(pytree_node=False, default=None)
 
     @property
     def library_name(self) -> str:
         return type(self.game).__name__
+
+    @property
+    def max_metrics(self) -> tuple[str, ...]:
+        return levels(self)
 
     def reset(self, key: jax.Array) -> JaxmarlState:
         obs, inner = self.game.reset(key)
         return JaxmarlState(inner, self._by_seat(inner, obs), jnp.int32(0))
 
     def step(self, key: jax.Array, state: JaxmarlState, actions: tuple[jax.Array, ...]) -> tuple[JaxmarlState, Outcome]:
-        obs, inner, rewards, dones, info = self.game.step_env(key, state.inner, self._by_agent(actions))
+        by_agent = self._for_game(actions)
+        obs, inner, rewards, dones, info = self.game.step_env(key, state.inner, by_agent)
         # Only the end of the whole game counts: an agent that is done may still share the team's rewards.
-        done, timed_out = (
-            jnp.asarray(dones["__all__"], bool),
-            state.time + 1 >= getattr(self.game, "max_steps", self.max_steps),
-        )
+        done = jnp.asarray(dones["__all__"], bool).reshape(())
+        truncated = done & jnp.reshape(self._timed_out(key, state, by_agent, inner), ())
         reward = jnp.stack([jnp.reshape(one, ()) for one in self._by_seat(inner, rewards)])
-        outcome = Outcome(reward, done & ~timed_out, done & timed_out, as_metrics(info, self.game.agents))
+        outcome = Outcome(reward, done & ~truncated, truncated, as_metrics(self.game, info, self.game.agents))
         return JaxmarlState(inner, self._by_seat(inner, obs), state.time + 1), outcome
 
     def observe(self, state: JaxmarlState, seat: int) -> Any:
@@ -87,19 +146,73 @@ class JaxmarlEnv(Env):
         return as_space(self.game.action_space(self.game.agents[seat]))
 
     def legal_actions(self, state: JaxmarlState, seat: int) -> jax.Array | None:
-        if isinstance(self.action_space(seat), Discrete):
+        space = self.action_space(seat)
+        if isinstance(space, Discrete):
             with contextlib.suppress(NotImplementedError):
-                return self._by_seat(state.inner, self._masks(state.inner))[seat] > 0
+                mask = self._mask(state, seat)
+                if mask.size == space.n:
+                    return mask.reshape(space.n)
+                with jax.ensure_compile_time_eval():
+                    mask = self._mask(state, seat)
+                    # JaxNav gives two ones whatever its actions are. Such a constant rules nothing out.
+                    if isinstance(mask, jax.core.Tracer) or not mask.all():
+                        raise ValueError(
+                            f"{self.library_name}.get_avail_actions gives {self.game.agents[seat]!r} a mask of shape "
+                            f"{mask.shape} for {space.n} actions. Give one flag per action."
+                        )
         return super().legal_actions(state, seat)
+
+    def _timed_out(self, key: jax.Array, state: JaxmarlState, actions: Any, after: Any) -> Any:
+        """Says whether an ending on this step is the clock's alone."""
+        if self.clock is None:
+            return False
+        at_limit, relaxed = state.time + 1 >= self.clock.steps, self.clock.relaxed
+        if relaxed is None:
+            return at_limit
+        if _is_smax(self.game):  # Its ending can be read off the state, which spares a second run of its inner loop.
+            return at_limit & ~relaxed.is_terminal(after)
+        return at_limit & jnp.logical_not(relaxed.step_env(key, state.inner, actions)[3]["__all__"])
+
+    def _mask(self, state: JaxmarlState, seat: int) -> jax.Array:
+        return jnp.asarray(self._by_seat(state.inner, self._masks(state.inner))[seat]) > 0
 
     def _masks(self, inner: Any) -> dict[str, jax.Array]:
         return self.game.get_avail_actions(inner)
 
-    def _by_seat(self, inner: Any, by_agent: dict[str, Any]) -> tuple[Any, ...]:
-        return tuple(by_agent[agent] for agent in self.game.agents)
+    def _by_seat(self, inner: Any, by_agent: Any) -> tuple[Any, ...]:
+        agents = self.game.agents
+        if isinstance(by_agent, Mapping) and all(agent in by_agent for agent in agents):
+            return tuple(by_agent[agent] for agent in agents)
+        if isinstance(by_agent, tuple | list) and not hasattr(by_agent, "_fields") and len(by_agent) == len(agents):
+            return tuple(by_agent)
+        keyed = isinstance(by_agent, Mapping) and any(agent in by_agent for agent in agents)
+        if keyed or {jnp.shape(leaf)[:1] for leaf in jax.tree.leaves(by_agent)} != {(len(agents),)}:
+            raise ValueError(
+                f"{self.library_name} returned the shapes {jax.tree.map(jnp.shape, by_agent)}, which do not split "
+                f"among the agents {agents}. Return observations, rewards and masks as dicts with a key for each."
+            )
+        return tuple(jax.tree.map(operator.itemgetter(seat), by_agent) for seat in range(len(agents)))
 
-    def _by_agent(self, actions: tuple[jax.Array, ...]) -> dict[str, jax.Array]:
+    def _for_game(self, actions: tuple[jax.Array, ...]) -> Any:
+        return self._by_agent(tuple(map(as_action, map(self.game.action_space, self.game.agents), actions)))
+
+    def _by_agent(self, actions: tuple[Any, ...]) -> Any:
         return dict(zip(self.game.agents, actions, strict=True))
+
+
+class BraxEnv(JaxmarlEnv):
+    def _timed_out(self, key: jax.Array, state: JaxmarlState, actions: Any, after: Any) -> Any:
+        return after.info.get("truncation", 0) > 0
+
+
+class StormEnv(JaxmarlEnv):
+    def _by_seat(self, inner: Any, by_agent: Any) -> tuple[Any, ...]:
+        if isinstance(by_agent, Mapping) and "inventory" in by_agent:  # It alone has the agents on its last axis.
+            by_agent = {**by_agent, "inventory": by_agent["inventory"].T}
+        return super()._by_seat(inner, by_agent)
+
+    def _by_agent(self, actions: tuple[Any, ...]) -> Any:
+        return actions  # storm_2p unpacks its actions, and from a dict would play the keys.
 
 
 class HanabiEnv(JaxmarlEnv):

@@ -1,6 +1,7 @@
 """pgx's games as environments."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -9,7 +10,8 @@ from flax import struct
 
 from jaxeval import Discrete, Env, Outcome
 from jaxeval._io.extras import import_extra
-from jaxeval.adapters.libraries import UNKNOWN_LIMIT
+from jaxeval.adapters.libraries import defining_module, derives_from, require_game, same_program
+from jaxeval.adapters.limits import UNKNOWN_LIMIT
 
 _LONGEST_GAMES = {"kuhn_poker": 3, "leduc_holdem": 8, "tic_tac_toe": 9, "connect_four": 42}
 
@@ -23,9 +25,37 @@ def from_pgx(game: Any, *, max_steps: int | None = None) -> Env:
             Recordings and histories are this long.
     """
     game = _make(game) if isinstance(game, str) else game
-    num_actions = len(jax.eval_shape(game.init, jax.random.key(0)).legal_action_mask)
-    limit = _LONGEST_GAMES.get(game.id, UNKNOWN_LIMIT) if max_steps is None else max_steps
-    return PgxEnv(game, num_actions, game.num_players, limit)
+    require_game(game, "pgx")
+    start = jax.eval_shape(game.init, jax.random.key(0))
+    if max_steps is None:
+        # A user's game may keep the id of one of pgx's and last longer.
+        pgx_rules = all(defining_module(game, method).startswith("pgx.") for method in ("step", "_step"))
+        max_steps = _LONGEST_GAMES.get(game.id, UNKNOWN_LIMIT) if pgx_rules else UNKNOWN_LIMIT
+    return PgxEnv(game, len(start.legal_action_mask), _find_turn(game, start), game.num_players, max_steps)
+
+
+def _find_turn(game: Any, start: Any) -> Callable[[Any, jax.Array], Any] | None:
+    """Returns what turns a state towards a waiting player, for a game that would show it the mover's view."""
+    if derives_from(game, "pgx.backgammon"):
+        return _turn_board
+    if derives_from(game, "pgx.bridge_bidding"):  # It shows the player's own hand, but the mover's vulnerability.
+        return _as_if_to_move
+    if game.num_players == 1 or defining_module(game, "_observe").startswith("pgx."):
+        return None
+    ignores_player = same_program(
+        lambda state: game._observe(state, jnp.int32(0)), lambda state: game._observe(state, jnp.int32(1)), start
+    )
+    return _as_if_to_move if ignores_player else None
+
+
+def _as_if_to_move(inner: Any, player: jax.Array) -> Any:
+    return inner.replace(current_player=player.astype(inner.current_player.dtype))
+
+
+def _turn_board(inner: Any, player: jax.Array) -> Any:
+    """Backgammon keeps the mover's board: 24 points, then both bars and both trays, with the mover's pieces above 0."""
+    from_the_other_side = -inner._board[jnp.array([*range(23, -1, -1), 25, 24, 27, 26])]
+    return inner.replace(_board=jnp.where(player == inner.current_player, inner._board, from_the_other_side))
 
 
 @functools.cache
@@ -44,6 +74,7 @@ class PgxState(NamedTuple):
 class PgxEnv(Env):
     game: Any = struct.field(pytree_node=False)
     num_actions: int = struct.field(pytree_node=False)
+    turn: Callable[[Any, jax.Array], Any] | None = struct.field(pytree_node=False)
     num_players: int
     max_steps: int
 
@@ -58,16 +89,16 @@ class PgxEnv(Env):
         return PgxState(inner.replace(observation=None), around[(first + jnp.arange(count)) % count])
 
     def step(self, key: jax.Array, state: PgxState, actions: tuple[jax.Array, ...]) -> tuple[PgxState, Outcome]:
-        inner = state.inner
-        if self.num_players == 1:  # The Atari-like games read their own observation.
-            inner = inner.replace(observation=self.observe(state, 0))
+        # A game may read its own observation. For the others, the compiler drops it.
+        inner = state.inner.replace(observation=self.game._observe(state.inner, state.inner.current_player))
         inner = self.game.step(inner, functools.reduce(jnp.add, actions), key)  # The idle seats send 0.
         outcome = Outcome(inner.rewards[state.players], inner.terminated, inner.truncated)
         return PgxState(inner.replace(observation=None), state.players), outcome
 
     def observe(self, state: PgxState, seat: int) -> jax.Array:
         # The public method gives only the mover's view, and a seat needs its own at the end too.
-        return self.game._observe(state.inner, state.players[seat])
+        player = state.players[seat]
+        return self.game._observe(self.turn(state.inner, player) if self.turn else state.inner, player)
 
     def action_space(self, seat: int) -> Discrete:
         return Discrete(self.num_actions)

@@ -28,6 +28,7 @@ class GameShapes:
     """What one game gives. Rewards and metrics are floats, as they are added up.
 
     Attributes:
+        max_metrics: as the game names them.
         flag_metrics: the metrics that a step gives as bools.
         takes_turns: whether the seats that move depend on the state.
         masked: for each seat, whether an action within its space can be illegal.
@@ -39,6 +40,7 @@ class GameShapes:
     obs: tuple[Shapes, ...]
     actions: tuple[Shapes, ...]
     outcome: Outcome
+    max_metrics: frozenset[str]
     flag_metrics: frozenset[str]
     takes_turns: bool
     masked: tuple[bool, ...]
@@ -110,12 +112,15 @@ def game_shapes(env: Env, key: jax.Array) -> GameShapes:
     masked = tuple(_can_be_false(functools.partial(legal_actions, seat=seat), state) for seat in seats)
     observed = trace(lambda state: tuple(call("observe", state, seat, state=state) for seat in seats), state)
     stepped = trace(step, state, actions)
-    outcome = stepped.shapes[1]
+    outcome, highest = stepped.shapes[1], env.max_metrics
+    if isinstance(highest, str) or not set(highest) <= outcome.metrics.keys():
+        raise ValueError(f"{name}.max_metrics must be a tuple of names from {list(outcome.metrics)}, got {highest!r}.")
     return GameShapes(
         state=state,
         obs=_strong(observed.shapes),
         actions=actions,
         outcome=jax.eval_shape(standard_outcome, outcome),
+        max_metrics=frozenset(highest),
         flag_metrics=frozenset(metric for metric, value in outcome.metrics.items() if value.dtype == bool),
         takes_turns=takes_turns,
         masked=masked,
@@ -215,8 +220,6 @@ def _checked_outcome(env: Env, outcome: Outcome) -> Outcome:
         isinstance(key, str) and not isinstance(value, dict) for key, value in metrics.items()
     ):
         raise TypeError(f"{name}.step must give its metrics as a flat dict from names to arrays, got {metrics!r}.")
-    if isinstance(env.max_metrics, str) or not set(env.max_metrics) <= metrics.keys():
-        raise ValueError(f"{name}.max_metrics must be a tuple of names from {list(metrics)}, got {env.max_metrics!r}.")
     reward, terminated, truncated = map(jnp.asarray, (outcome.reward, outcome.terminated, outcome.truncated))
     return Outcome(reward, terminated, truncated, {key: jnp.asarray(value) for key, value in metrics.items()})
 

@@ -169,7 +169,7 @@ class Lane:
         truncated = state.alive & ~terminated & (outcome.truncated | (state.time + 1 == env.max_steps))
         rewards = [jnp.where(alive[seat], outcome.reward[seat], 0) for seat in seats]
         metrics = {
-            name: (totals.raise_to if name in env.max_metrics else totals.add)(total, outcome.metrics[name])
+            name: (totals.raise_to if name in self.shapes.max_metrics else totals.add)(total, outcome.metrics[name])
             for name, total in state.metrics.items()
         }
 
@@ -247,7 +247,7 @@ class Lane:
             returns=tuple(totals.start(zero, env.max_steps) for zero in blank.reward),
             metrics={
                 name: (jnp.full_like(zero, -jnp.inf),)
-                if name in env.max_metrics
+                if name in self.shapes.max_metrics
                 else totals.start(zero, env.max_steps, of_flags=name in self.shapes.flag_metrics)
                 for name, zero in blank.metrics.items()
             },

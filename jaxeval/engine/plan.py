@@ -129,7 +129,7 @@ def _report(job: Job, due: Any, share_done: jax.Array, after: Any = None) -> Non
 
 def _known_metrics(lanes: list[Lane]) -> KnownMetrics:
     counts = frozenset.intersection(*(lane.shapes.flag_metrics for lane in lanes))
-    flags = [name for name in counts if all(name in one.env.max_metrics or one.env.max_steps == 1 for one in lanes)]
+    flags = [name for name in counts if all(name in one.shapes.max_metrics or one.env.max_steps == 1 for one in lanes)]
     return KnownMetrics(tuple(sorted(flags)), tuple(sorted(counts.difference(flags))))
 
 
