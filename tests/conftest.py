@@ -1,12 +1,29 @@
 """Most tests spend their time compiling small programs, so that is what these settings shorten."""
 
 import gc
+import os
 
 import jax
 import pytest
 
 jax.config.update("jax_disable_most_optimizations", True)
 gc.set_threshold(100_000)
+
+
+def pytest_configure(config):
+    """Keeps compiled programs for the other workers and for the next run. `--cache-clear` empties the folder."""
+    if hasattr(config, "cache"):
+        folder = os.environ.get("JAXEVAL_TEST_CACHE") or config.cache.mkdir("compiled")
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+@pytest.fixture
+def optimised():
+    """For a test that spends longer playing than compiling."""
+    jax.config.update("jax_disable_most_optimizations", False)
+    yield
+    jax.config.update("jax_disable_most_optimizations", True)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -76,7 +76,7 @@ def test_a_large_offset():
     assert interval.high - 30_001 == pytest.approx(scipy.stats.t.ppf(0.975, 2) / np.sqrt(3), abs=2e-3)
 
 
-def test_a_hundred_million_episodes():
+def test_a_hundred_million_episodes(optimised):
     count = 10**8
     samples = jax.jit(lambda: 30_000 + (jnp.arange(count) % 4).astype(jnp.float32))()
     assert stats.mean_interval(samples).estimate == 30_001.5

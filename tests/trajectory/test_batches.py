@@ -12,7 +12,7 @@ import jaxeval as je
 from jaxeval.adapters import from_function
 from jaxeval.trajectory import View, ViewBuffer, fragments
 from jaxeval.trajectory.sequences import chop
-from tests.core.test_against_plain_python import random_game
+from tests.engine.test_against_plain_python import random_game
 from tests.fakes import Constant, Counter
 from tests.support import KEY, reference_cases
 

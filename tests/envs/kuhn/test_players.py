@@ -69,7 +69,7 @@ def test_six_parameter_opponents_use_all_six():
 
 
 @pytest.mark.parametrize(("thompson", "value", "error"), [(False, 0.0559, 0.0001), (True, 0.0320, 0.0002)])
-def test_bayesian_agents(thompson, value, error):
+def test_bayesian_agents(thompson, value, error, optimised):
     assert_matches(bayesian_means(thompson), value, error)
 
 

@@ -50,7 +50,7 @@ def test_auto_unstuck_steps_onto_free_floor():
     assert_distribution(draws(GreedyHuman(), start, memory=4 * start.cells), np.eye(6)[[S, W]].sum(0))
 
 
-def test_cooks_serve_in_every_classic_kitchen_and_seat():
+def test_cooks_serve_in_every_classic_kitchen_and_seat(optimised):
     pool = oc.eval_pool()
     assert len(pool.kinds) == 1
     kitchens = [padded(name, old_dynamics=old) for name in oc.LAYOUTS[:5] for old in (False, True)]

@@ -12,7 +12,7 @@ import pytest
 import jaxeval as je
 from jaxeval.cli import main
 from jaxeval.cli.setup import Setup
-from tests.core.test_against_plain_python import Hasher, random_game
+from tests.engine.test_against_plain_python import Hasher, random_game
 from tests.fakes import CoinFlipper, Echo
 from tests.support import KEY
 
@@ -20,7 +20,7 @@ COMMAND = ["run", "kuhn", "--agent", "random", "--episodes", "3", "--runs", "5"]
 
 
 def start(*arguments):
-    command = [sys.executable, "-m", "tests.core.on_devices", *map(str, arguments)]
+    command = [sys.executable, "-m", "tests.engine.on_devices", *map(str, arguments)]
     direct = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
     return subprocess.Popen(
         command, cwd=Path(__file__).parents[2], env=direct, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True

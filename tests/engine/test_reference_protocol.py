@@ -20,6 +20,13 @@ def padded(ragged, length):
     return np.pad(np.array(ragged, float), (0, length - len(ragged)))
 
 
+def extras_alone(step):
+    return step.extras
+
+
+in_order = jax.jit(je.History.in_order)
+
+
 class Script(je.Env):
     """Replays `[step]` columns, whatever the actions."""
 
@@ -74,13 +81,11 @@ def test_recording(case):
         last_episode_only=case["last_episode_only"],
     )
     env, agent, peer = Script(steps, case["max_episode_length"]), Actor(steps["action"]), Actor(steps["peer_action"])
-    result = je.evaluate(KEY, env, agent, peer, num_episodes=len(views) + 1, history=spec, record=True)
+    result = je.evaluate(KEY, env, agent, peer, num_episodes=len(views) + 1, history=spec, record=extras_alone)
 
     for episode, view in enumerate(views, start=1):
-        history = jax.tree.map(
-            lambda leaf, e=episode: np.asarray(leaf)[0, 0, e, 0], result.trajectory.extras["history"]
-        )
-        history = history.in_order()
+        history = jax.tree.map(lambda leaf, e=episode: np.asarray(leaf)[0, 0, e, 0], result.trajectory["history"])
+        history = jax.device_get(in_order(history))
         features, chosen = (jax.tree.leaves(getattr(history.records, name))[0] for name in (obs, actions))
         if case["reward_done"]:
             features = np.dstack([features, history.records.rewards / 10, history.done])
@@ -165,7 +170,7 @@ def replay(config, tables):
     rewards, visit = padded(tables["rewards"], longest), config["visit"]
     visits = padded(tables["visits"], longest) if visit else np.zeros(rewards.shape)
     bonus = VisitBonus(visit["coef"], visit["type"], config["capacity"]) if visit else VisitBonus()
-    return je.evaluate(
+    result = je.evaluate(
         KEY,
         Tables(rewards, lengths, flags, visits, bonus, longest),
         Witness("run" if config["meta_episode"] else "episode"),
@@ -173,12 +178,14 @@ def replay(config, tables):
         num_episodes=config["episodes"],
         history=spec if config["uses_context"] else None,
         switching=switching_of(config, tables),
-        record=True,
+        record=extras_alone,
     )
+    return jax.device_get(result)
 
 
 def summary_of(result, config):
-    counts = visit_statistics(result.metrics["visits"], config["capacity"]).episodes[..., :1]
+    statistics = jax.jit(visit_statistics, static_argnums=1)(result.metrics["visits"], config["capacity"])
+    counts = np.asarray(statistics.episodes)[..., :1]
     visits = {"visits_per_interaction": counts.mean(), "visits_per_interaction_std": counts.mean(0).std()}
     return result.summary() | visits
 
@@ -193,8 +200,8 @@ def test_whole_tests(case):
         for key, value in expected["stats"].items():
             np.testing.assert_allclose(summary[key], value, atol=1e-6, err_msg=key)
         np.testing.assert_array_equal(result.opponents[:, 0], expected["active_opponent"])
-        for name in expected.keys() & result.trajectory.extras.keys():
-            np.testing.assert_array_equal(result.trajectory.extras[name][:, 0, :, 0], expected[name], err_msg=name)
+        for name in expected.keys() & result.trajectory.keys():
+            np.testing.assert_array_equal(result.trajectory[name][:, 0, :, 0], expected[name], err_msg=name)
         if case["config"]["uses_context"]:
             assert [np.flatnonzero(run).tolist() for run in result.reward_dropped[:, 0]] == expected["cleared_after"]
 

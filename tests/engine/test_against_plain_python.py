@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import jaxeval as je
-from tests.core.plain_evaluator import MODULUS, mix, play_run
+from tests.engine.plain_evaluator import MODULUS, mix, play_run
 from tests.support import KEY
 
 NUM_STATES, NUM_MEMBERS, NUM_RUNS, NUM_EPISODES = 12, 5, 3, 12
