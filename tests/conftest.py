@@ -12,8 +12,7 @@ gc.set_threshold(100_000)
 
 def pytest_configure(config):
     """Keeps compiled programs for the other workers and for the next run. `--cache-clear` empties the folder."""
-    if hasattr(config, "cache"):
-        folder = os.environ.get("JAXEVAL_TEST_CACHE") or config.cache.mkdir("compiled")
+    if folder := os.environ.get("JAXEVAL_TEST_CACHE") or (hasattr(config, "cache") and config.cache.mkdir("compiled")):
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 

@@ -59,4 +59,5 @@ def one_of_two_hosts(index, port, *command):
 
 
 if __name__ == "__main__":
+    jax.config.update("jax_disable_most_optimizations", True)
     globals()[sys.argv[1]](*sys.argv[2:])
