@@ -8,7 +8,7 @@ from scipy.special import softmax
 import jaxeval as je
 from jaxeval.baselines import PaceAgent
 from jaxeval.envs import kuhn, po_overcooked
-from tests.core.test_reference_protocol import Actor, Script
+from tests.engine.test_reference_protocol import Actor, Script
 from tests.support import KEY, REFERENCE, reference_cases
 
 SMALL = {"widths": (8,), "record_widths": (8, 6), "latent_widths": (7, 5), "identity_sizes": (10,)}
