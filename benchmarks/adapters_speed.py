@@ -79,12 +79,21 @@ def compare(title, env, episode, num_episodes):
     report_rates(title, timings, dict.fromkeys(timings, expected.size), "episodes")
 
 
+def tic_tac_toe():
+    compare("pgx, tic-tac-toe", from_pgx("tic_tac_toe"), pgx_episode, 20)
+
+
+def spread():
+    compare("JaxMARL, MPE spread", from_jaxmarl("MPE_simple_spread_v3"), jaxmarl_episode, 4)
+
+
+def catch():
+    # Every episode of Catch has the same length, so neither side gains from stopping early.
+    compare("gymnax, Catch", from_gymnax("Catch-bsuite").replace(max_steps=9), gymnax_episode, 20)
+
+
 if __name__ == "__main__":
     print_machine()
-    if installed("pgx"):
-        compare("pgx, tic-tac-toe", from_pgx("tic_tac_toe"), pgx_episode, 20)
-    if installed("jaxmarl"):
-        compare("JaxMARL, MPE spread", from_jaxmarl("MPE_simple_spread_v3"), jaxmarl_episode, 4)
-    if installed("gymnax"):
-        # Every episode of Catch has the same length, so neither side gains from stopping early.
-        compare("gymnax, Catch", from_gymnax("Catch-bsuite").replace(max_steps=9), gymnax_episode, 20)
+    for peer, row in {"pgx": tic_tac_toe, "jaxmarl": spread, "gymnax": catch}.items():
+        if installed(peer):
+            row()

@@ -142,8 +142,7 @@ def openspiel_loop(params, xi, eta):
     return np.array(winnings)
 
 
-def main():
-    print_machine()
+def main(libraries=True):
     key = jax.random.key(0)
     params = MLP().init(key, jnp.zeros(13))
     xi, eta = jax.random.uniform(jax.random.key(1), (2, NUM_OPPONENTS))
@@ -153,12 +152,12 @@ def main():
         jax.device_put(je.Pool.stacked(kuhn.opponent(xi, eta))),
     )
     contenders = {"jaxeval": lambda: je.evaluate(key, env, agent, pool, num_episodes=NUM_HANDS).returns}
-    if installed("pgx"):
+    if libraries and installed("pgx"):
         general, unrolled = pgx_loop(unrolled=False), pgx_loop(unrolled=True)
         contenders["pgx, scan over moves"] = lambda: general(key, params, xi, eta)
         contenders["pgx, moves unrolled"] = lambda: unrolled(key, params, xi, eta)
     timings = race(contenders | {"specialised by hand": lambda: specialised_loop(key, params, xi, eta)[0]}, rounds=40)
-    if installed("pyspiel"):
+    if libraries and installed("pyspiel"):
         few = slice(OPENSPIEL_OPPONENTS)
         timings |= race({"OpenSpiel in Python": lambda: openspiel_loop(params, xi[few], eta[few])}, rounds=3)
 
@@ -171,4 +170,5 @@ def main():
 
 
 if __name__ == "__main__":
+    print_machine()
     main()

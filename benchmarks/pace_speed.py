@@ -1,7 +1,6 @@
 """How near the trained PACE agents come to the rate of a large matrix product, at about 1,000 games."""
 
 import dataclasses
-import os
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +10,6 @@ import jaxeval as je
 from jaxeval import baselines
 from jaxeval.envs import kuhn, po_overcooked, predator_prey
 
-jax.config.update("jax_num_cpu_devices", os.cpu_count())
 KEY = jax.random.key(0)
 SIDE = 1024 if jax.default_backend() == "cpu" else 8192
 SQUARE, multiply = jnp.ones((SIDE, SIDE)), jax.jit(lambda x: x @ x)
@@ -23,29 +21,29 @@ def operations(agent, decisions, records):
     return 2 * (decisions * (size["latent"] + size["actor"]) + records * size["record"])
 
 
-def player(agent, env, pool, num_episodes, mesh=None):
-    return lambda: je.evaluate(KEY, env, agent, pool, num_episodes=num_episodes, num_runs=1000 // len(pool), mesh=mesh)
+def player(agent, env, pool, num_episodes):
+    return lambda: je.evaluate(KEY, env, agent, pool, num_episodes=num_episodes, num_runs=1000 // len(pool))
 
 
 def share_of_the_product_rate(game, env, pool, num_episodes, decisions):
     """A chunk runs the `decisions` of its longest episode. The share counts those; the rate counts real steps."""
     agent = baselines.pretrained(f"{game}-pace")
-    meshes = {"one device": None}
-    if jax.default_backend() == "cpu":  # These devices share the cores that the one large product uses.
-        meshes["a device a core"] = jax.sharding.Mesh(jax.devices(), "devices")
-    players = {name: player(agent, env, pool, num_episodes, mesh) for name, mesh in meshes.items()}
-    timings = race(players | {"products": lambda: multiply(SQUARE)})
+    timings = race({"jaxeval": player(agent, env, pool, num_episodes), "products": lambda: multiply(SQUARE)}, rounds=7)
     require_close("the product", timings["products"].output[0, 0], SIDE, 0)
-    peak = 2 * SIDE**3 / timings["products"].warm
-    for name in meshes:
-        result, seconds = timings[name].output, timings[name].warm
-        require_close("the longest episodes", result.lengths.max((0, 1)).mean(), decisions, 0)
-        require_close("the invalid episodes", result.invalid.sum(), 0, 0)
-        # A record is encoded between each two decisions, and every slot of the episode at its end.
-        executed = result.returns.size * operations(agent, decisions, decisions - 1 + env.max_steps + 1)
-        steps, share = result.lengths.sum() / seconds, executed / seconds / peak
-        print(f"{game:14} {name:16} {steps:10,.0f} steps/s: {share:.0%} of {peak / 1e9:.0f} GFLOP/s")
-        record(f"{game}, {name}", steps_per_second=steps, share_of_product_rate=share, product_rate=peak)
+    peak, result, seconds = 2 * SIDE**3 / timings["products"].warm, timings["jaxeval"].output, timings["jaxeval"].warm
+    require_close("the longest episodes", result.lengths.max((0, 1)).mean(), decisions, 0)
+    require_close("the invalid episodes", result.invalid.sum(), 0, 0)
+    # A record is encoded between each two decisions, and every slot of the episode at its end.
+    executed = result.returns.size * operations(agent, decisions, decisions - 1 + env.max_steps + 1)
+    steps, share = result.lengths.sum() / seconds, executed / seconds / peak
+    print(f"{game:14} {steps:10,.0f} steps/s: {share:.0%} of {peak / 1e9:.0f} GFLOP/s")
+    record(f"The PACE agent in {game}", steps_per_second=steps, share_of_product_rate=share, product_rate=peak)
+
+
+def all_shares():
+    share_of_the_product_rate("kuhn", kuhn.KuhnPoker(), kuhn.eval_pool(), 100, 2)
+    share_of_the_product_rate("po-overcooked", po_overcooked.POOvercooked(), po_overcooked.eval_pool(), 5, 40)
+    share_of_the_product_rate("predator-prey", predator_prey.PredatorPrey(), predator_prey.eval_pool(), 5, 50)
 
 
 def cost_of_capacity():
@@ -61,7 +59,5 @@ def cost_of_capacity():
 
 if __name__ == "__main__":
     print_machine()
-    share_of_the_product_rate("kuhn", kuhn.KuhnPoker(), kuhn.eval_pool(), 100, 2)
-    share_of_the_product_rate("po-overcooked", po_overcooked.POOvercooked(), po_overcooked.eval_pool(), 5, 40)
-    share_of_the_product_rate("predator-prey", predator_prey.PredatorPrey(), predator_prey.eval_pool(), 5, 50)
+    all_shares()
     cost_of_capacity()

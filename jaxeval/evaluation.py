@@ -14,8 +14,8 @@ from jaxeval.core.step import Step
 from jaxeval.core.switching import Switching, describe_switching
 from jaxeval.engine.job import Job, make_job
 from jaxeval.engine.pairing import class_names, cross_up, naming, pair_up
+from jaxeval.engine.pieces import play
 from jaxeval.engine.placement import own_mesh, placed
-from jaxeval.engine.plan import play_job
 from jaxeval.results.matrix import CrossPlay
 from jaxeval.results.protocol import Cases, Protocol, distinct_names, library_versions
 from jaxeval.results.result import Result
@@ -37,13 +37,15 @@ def evaluate(
     return_history: bool = False,
     first_run: int = 0,
     batch_size: int | None = None,
+    driver: Literal["lockstep", "streaming"] | None = None,
     mesh: Mesh | None = None,
     progress: bool = False,
 ) -> Result:
     """Plays `agent` against each of `opponents`, for `num_runs` independent runs of `num_episodes` episodes.
 
-    The call is pure and does not wait for the device. It works inside `jit`, `vmap` and `scan`, and new keys, weights
-    or names compile nothing. Pools among `env`, `agent` and `opponents` pair up member by member into cases.
+    The call is pure. It works inside `jit`, `vmap` and `scan`, and new keys, weights or names compile nothing. Pools
+    among `env`, `agent` and `opponents` pair up member by member into cases. A small job returns without waiting for
+    the device. Outside `jit`, a large one uses every core of a CPU, and can be interrupted.
 
     Args:
         key: the source of all randomness. Two agents evaluated with one key meet the same luck.
@@ -64,6 +66,8 @@ def evaluate(
         return_history: keeps the agent's history at the end of each run as `result.history`.
         first_run: the index of the first run, to extend an earlier call with the same key by further runs.
         batch_size: the most games to play at a time on a device. It bounds working memory and changes no result.
+        driver: "lockstep" starts each episode in all games together. With "streaming", a game that ends makes room
+            for the next, which suits episodes of uneven length. By default it is chosen. It changes no result.
         mesh: spreads the cases and runs over all its devices, on one host or several. It changes no result.
         progress: shows a progress bar on standard error.
     """
@@ -82,6 +86,7 @@ def evaluate(
         return_history=return_history,
         first_run=first_run,
         batch_size=batch_size,
+        driver=driver,
         progress=progress,
     )
     with naming(given):
@@ -100,19 +105,19 @@ def cross_play(
     history: HistorySpec | None = None,
     share_randomness: bool = False,
     batch_size: int | None = None,
+    driver: Literal["lockstep", "streaming"] | None = None,
     mesh: Mesh | None = None,
     progress: bool = False,
 ) -> CrossPlay:
     """Plays every one of `agents` with every one of `opponents`. The options are those of `evaluate`.
 
-    It is one compiled call, with a loop for each pair of kinds and each seat. Weights are not copied for each pair.
+    It is one compiled program, with a loop for each pair of kinds and each seat. Weights are not copied for each pair.
     """
     given = as_pools(env, pooled(agents, "agents"), opponents)
     parties, cases = cross_up(**given, seat=seat)
     options: dict[str, Any] = {"history": history, "share_randomness": share_randomness, "batch_size": batch_size}
-    job = make_job(
-        key, parties, cases.seats, num_episodes=num_episodes, num_runs=num_runs, progress=progress, **options
-    )
+    options |= {"driver": driver, "progress": progress}
+    job = make_job(key, parties, cases.seats, num_episodes=num_episodes, num_runs=num_runs, **options)
     names = (distinct_names(pool.names, pool.groups) for pool in (given["agent"], given["opponents"]))
     with naming(given):
         return CrossPlay(_play(job, cases, mesh), *names)
@@ -127,7 +132,7 @@ def as_pools(env: Any, agent: Any, opponents: Any) -> dict[str, Any]:
 def _play(job: Job, cases: Cases, mesh: Mesh | None) -> Result:
     on_devices, history = job if mesh is None else placed(job, mesh), job.history
     with own_mesh(on_devices):
-        fields = play_job(on_devices)
+        fields = play(on_devices)
     protocol = Protocol(
         env=class_names(job.tasks),
         agent=class_names(job.agents),

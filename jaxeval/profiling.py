@@ -15,11 +15,12 @@ from jaxeval.core import trees
 from jaxeval.core.history import HistorySpec
 from jaxeval.core.step import Step
 from jaxeval.core.trees import PyTree
+from jaxeval.engine.chunks import play_job
 from jaxeval.engine.job import Cohort, Job, make_job
 from jaxeval.engine.keys import Purpose, key_for
 from jaxeval.engine.lane import Lane
 from jaxeval.engine.pairing import naming, pair_up
-from jaxeval.engine.plan import Plan, play_job
+from jaxeval.engine.plan import Plan, make_plan
 from jaxeval.evaluation import as_pools
 
 __all__ = ["Timing", "time_phases"]
@@ -70,19 +71,23 @@ def time_phases(
 ) -> Timing:
     """Times the `evaluate` call with these arguments, and each of its phases by itself.
 
+    The call is timed as one program in lockstep, on one thread.
+
     A phase is compiled alone, timed on one chunk of first states, and scaled by how often the evaluation runs it. The
     real loop fuses phases and drops what nobody reads, so the parts need not add up to the total.
     """
     given = as_pools(env, agent, opponents)
     parties, cases, _ = pair_up(**given, seat=seat)
     options: dict[str, Any] = {"num_episodes": num_episodes, "num_runs": num_runs, "batch_size": batch_size}
-    job = jax.device_put(make_job(key, parties, cases.seats, history=history, **options))
+    job = jax.device_put(make_job(key, parties, cases.seats, history=history, driver="lockstep", **options))
     start = time.perf_counter()
     with naming(given):
-        compiled = jax.jit(lambda job: play_job.__wrapped__(job)).lower(job).compile()  # type: ignore[attr-defined]
+        plan = make_plan(job, 0)
+    compiled = jax.jit(lambda job: play_job.__wrapped__(job, plan)).lower(job).compile()  # type: ignore[attr-defined]
     compile_time, total = time.perf_counter() - start, _seconds(lambda: compiled(job))
-    activity = np.asarray(play_job(job.replace(record=_activity))["trajectory"])
-    parts = np.sum([_phases_of(job, cohort, activity) for cohort in job.cohorts], axis=0).tolist()
+    recorded = job.replace(record=_activity)
+    activity = np.asarray(play_job(recorded, make_plan(recorded, 0))["trajectory"])
+    parts = np.sum([_phases_of(job, plan, index, activity) for index in range(len(job.cohorts))], axis=0).tolist()
     environment, observation, policy, peers = parts
     return Timing(total, environment, observation, policy, peers, max(total - sum(parts), 0), compile_time)
 
@@ -91,14 +96,15 @@ def _activity(step: Step) -> jax.Array:
     return jnp.append(step.acted, step.valid)
 
 
-def _phases_of(job: Job, cohort: Cohort, activity: np.ndarray) -> list[float]:
+def _phases_of(job: Job, plan: Plan, index: int, activity: np.ndarray) -> list[float]:
     """Returns the four phases of a cohort, from the `[case, run, episode, step, seat + 1]` moves and valid steps."""
-    plan, activity = Plan(Lane.checked(job, cohort), job.num_runs), activity[np.asarray(cohort.cases)]
-    for axis, size in enumerate((plan.cases_at_a_time, plan.runs_at_a_time)):
+    cohort = job.cohorts[index]
+    sizes = plan.cohorts[index].chunk(len(cohort.cases), job.num_runs, job.num_episodes, plan.batch_size)[:2]
+    activity = activity[np.asarray(cohort.cases)]
+    for axis, size in enumerate(sizes):
         activity = np.logical_or.reduceat(activity, range(0, activity.shape[axis], size), axis)
     *moves, steps = activity.sum((0, 1, 2, 3))
-    first_cases = cohort.replace(cases=cohort.cases[: plan.cases_at_a_time])
-    chunk = functools.partial(_repeat_phase, job, first_cases, np.arange(plan.runs_at_a_time))
+    chunk = functools.partial(_repeat_phase, job, cohort.replace(cases=cohort.cases[: sizes[0]]), np.arange(sizes[1]))
 
     def cost(phase: str, count: int, player: int = 0) -> float:
         with_work, without = (_seconds(functools.partial(chunk, n, phase, player)) for n in (_REPEATS, 0))
@@ -122,7 +128,7 @@ def _repeat_phase(job: Job, cohort: Cohort, runs: jax.Array, repeats: int, phase
     checked = Lane.checked(job, cohort)
 
     def in_one_game(case: jax.Array, run: jax.Array) -> PyTree:
-        function, inputs = _phase(checked.for_case(case), run, phase, player)
+        function, inputs = _phase(Lane.of(job, cohort, case, checked.shapes, checked.players), run, phase, player)
         # First states and fresh memory may be the same in all games, and vmap would then work on just one.
         inputs = trees.keep_if(case + run >= 0, inputs)
         # Reading from alternate copies keeps the compiler from moving the work out of the loop.

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxeval import Box, Decision, Discrete, TimeStep
+from jaxeval._random import uniform
 
 _FEW_ACTIONS = 24
 
@@ -68,7 +69,7 @@ def _sample(key: jax.Array, logits: jax.Array) -> jax.Array:
     top = functools.reduce(jnp.maximum, logits)
     sums = list(itertools.accumulate(jnp.where(logit == top, 1, jnp.exp(logit - top)) for logit in logits))
     # The draw is above 0 and at most the total, so an action without probability is never reached.
-    draw = (1 - jax.random.uniform(key, dtype=logits.dtype)) * sums[-1]
+    draw = (1 - uniform(key, logits.dtype)) * sums[-1]
     return sum(((partial < draw).astype(jnp.int32) for partial in sums[:-1]), jnp.int32(0))
 
 

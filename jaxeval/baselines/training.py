@@ -89,7 +89,12 @@ def train(
     # Under jit, even what is made from a known key is traced.
     if all(map(is_concrete, jax.tree.leaves((jax.random.fold_in(key, 0), arena, agent, ppo)))):
         with sole_writer(checkpoint):
-            return _train_on_host(key, arena, agent, ppo, evaluation, evaluate_every, checkpoint, progress)
+            try:
+                return _train_on_host(key, arena, agent, ppo, evaluation, evaluate_every, checkpoint, progress)
+            except KeyboardInterrupt as interrupt:
+                if checkpoint is not None and Path(checkpoint).expanduser().exists():
+                    interrupt.add_note(f"{checkpoint} is kept; the same training goes on from there.")
+                raise
     if checkpoint is not None or progress:
         raise ValueError(
             "Inside jit or vmap, train is one compiled program, which can neither save a checkpoint nor show progress. "

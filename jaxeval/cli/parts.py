@@ -43,13 +43,18 @@ class Parts:
         paths = self._paths(self.folder)
         done = self._num_saved(self.folder, paths)
         parts = [load_result(path) for path in paths[:done] if self.leads]
-        for index in track(
-            range(done, len(paths)), "Evaluating", console=Console(stderr=True), disable=not shows_progress
-        ):
-            # The last part is played in full too, so that all share one compilation.
-            parts.append(self._play(index * self.size, self.size, progress=False))
-            if self.leads:
-                parts[-1].save(paths[index])
+        left = range(done, len(paths))
+        try:
+            for index in track(left, "Evaluating", console=Console(stderr=True), disable=not shows_progress):
+                # The last part is played in full too, so that all share one compilation.
+                parts.append(self._play(index * self.size, self.size, progress=False))
+                if self.leads:
+                    parts[-1].save(paths[index])
+                done += 1
+        except KeyboardInterrupt as interrupt:
+            kept = f"{min(done * self.size, self.num_runs):,} of {self.num_runs:,} runs"
+            interrupt.add_note(f"{kept} are kept in {self.folder}; the same command goes on from there.")
+            raise
         return self._joined(parts) if self.leads else None
 
     def remove(self) -> None:

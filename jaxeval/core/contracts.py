@@ -6,6 +6,7 @@ cached call pays nothing.
 
 import dataclasses
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -19,7 +20,7 @@ from jaxeval.core.agent import Agent, Decision, TimeStep
 from jaxeval.core.env import Env, Outcome
 from jaxeval.core.history import HistorySpec
 from jaxeval.core.spaces import Box, Discrete, Space
-from jaxeval.core.tracing import calling, trace
+from jaxeval.core.tracing import Trace, calling, trace
 from jaxeval.core.trees import PyTree, Shapes
 
 
@@ -33,6 +34,7 @@ class GameShapes:
         takes_turns: whether the seats that move depend on the state.
         masked: for each seat, whether an action within its space can be illegal.
         carries_over: whether later episodes start from `next_episode`.
+        has_even_length: whether neither luck nor actions can change when an episode ends.
         working_bytes: what the game's methods hold at once, beside its state.
     """
 
@@ -45,6 +47,7 @@ class GameShapes:
     takes_turns: bool
     masked: tuple[bool, ...]
     carries_over: bool
+    has_even_length: bool
     working_bytes: int
 
     def observe(self, env: Env, state: PyTree, seat: int) -> PyTree:
@@ -59,6 +62,7 @@ class GameShapes:
 class AgentShapes:
     memory: Shapes
     extras: Shapes
+    finishes: bool  # Whether `finish` can change the memory.
     working_bytes: int
 
 
@@ -81,7 +85,7 @@ def game_shapes(env: Env, key: jax.Array) -> GameShapes:
         with calling(f"{name}.{method}", **given):
             return getattr(env, method)(*arguments)
 
-    def step(state: PyTree, played: tuple[jax.Array, ...]) -> tuple[PyTree, Outcome]:
+    def step(state: PyTree, played: tuple[jax.Array, ...], key: jax.Array = key) -> tuple[PyTree, Outcome]:
         returned = call("step", key, state, played, state=state, actions=played)
         _require_pair(returned, 1, Outcome, f"{name}.step must return (state, Outcome)")
         return returned[0], _checked_outcome(env, returned[1])
@@ -111,7 +115,7 @@ def game_shapes(env: Env, key: jax.Array) -> GameShapes:
     takes_turns = trace(to_move, state).varies
     masked = tuple(_can_be_false(functools.partial(legal_actions, seat=seat), state) for seat in seats)
     observed = trace(lambda state: tuple(call("observe", state, seat, state=state) for seat in seats), state)
-    stepped = trace(step, state, actions)
+    stepped = trace(step, state, actions, key)
     outcome, highest = stepped.shapes[1], env.max_metrics
     if isinstance(highest, str) or not set(highest) <= outcome.metrics.keys():
         raise ValueError(f"{name}.max_metrics must be a tuple of names from {list(outcome.metrics)}, got {highest!r}.")
@@ -125,8 +129,20 @@ def game_shapes(env: Env, key: jax.Array) -> GameShapes:
         takes_turns=takes_turns,
         masked=masked,
         carries_over=carries_over,
+        has_even_length=not carries_over and not _ending_varies(reset, stepped, len(actions)),
         working_bytes=max(one.working_bytes for one in (reset, observed, stepped)),
     )
+
+
+def _ending_varies(reset: Trace, step: Trace, num_actions: int) -> bool:
+    """Follows the key and the actions through the state, until it is known whether they reach the end flags."""
+    varying = reset.reach([True])
+    while True:
+        flags = step.reach([*varying, *[True] * (num_actions + 1)])
+        before, varying = varying, list(map(operator.or_, varying, flags))
+        if varying == before:
+            outcome = jax.tree.unflatten(jax.tree.structure(step.shapes[1]), flags[len(varying) :])
+            return outcome.terminated or outcome.truncated
 
 
 def _can_be_false(flags_of: Callable[[PyTree], jax.Array | None], state: Shapes) -> bool:
@@ -186,15 +202,18 @@ def agent_shapes(agent: Agent, key: jax.Array, timestep: TimeStep) -> AgentShape
             )
         return returned
 
-    updates = {
-        f"{name}.act": lambda memory: act(memory)[1],
-        f"{name}.finish": lambda memory: call("finish", memory, memory, timestep),
-    }
+    def finish(memory: PyTree) -> PyTree:
+        nonlocal finishes
+        after = call("finish", memory, memory, timestep)
+        finishes = any(map(operator.is_not, jax.tree.leaves(after), jax.tree.leaves(memory)))
+        return after
+
+    finishes, updates = False, {f"{name}.act": lambda memory: act(memory)[1], f"{name}.finish": finish}
     with calling(f"{name}.init"):
         first = jax.eval_shape(agent.init, key)
     memory = _settle("memory", "init", first, updates)
     acted = trace(act, memory, key, timestep.replace(action_space=None))
-    return AgentShapes(memory, _strong(acted.shapes[0].extras), acted.working_bytes)
+    return AgentShapes(memory, _strong(acted.shapes[0].extras), finishes, acted.working_bytes)
 
 
 def _checked_space(env: Env, seat: int) -> Space:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from flax import struct
 
 from jaxeval._arguments import positive_int
+from jaxeval._random import below
 
 
 class Discrete(struct.PyTreeNode):
@@ -38,7 +39,8 @@ class Discrete(struct.PyTreeNode):
     def sample(self, key: jax.Array, legal_actions: jax.Array | None = None) -> jax.Array:
         """Draws uniformly, from the actions that the `[n]` mask allows if one is given."""
         allowed = jnp.ones(self.n, bool) if legal_actions is None else legal_actions
-        rank = jax.random.randint(key, (), 0, allowed.sum())
+        # With 64 bits, randint draws other words.
+        rank = jax.random.randint(key, (), 0, allowed.sum()) if jax.enable_x64.value else below(key, allowed.sum())
         return jnp.sum(jnp.cumsum(allowed) <= rank, dtype=self.dtype)
 
 

@@ -16,11 +16,13 @@ class Trace(NamedTuple):
 
     Attributes:
         shapes: of its result.
-        varies: whether that depends on its arguments.
+        reach: maps flags for the leaves of its arguments to flags for those of its result that depend on them.
+        varies: whether the result depends on the arguments at all.
         working_bytes: the most that it holds at once in arrays of the game's own, before XLA fuses any.
     """
 
     shapes: Shapes
+    reach: Callable[[Sequence[bool]], list[bool]]
     varies: bool
     working_bytes: int
 
@@ -28,7 +30,7 @@ class Trace(NamedTuple):
 def trace(function: Callable[..., PyTree], *arguments: PyTree) -> Trace:
     program, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
     varies, working_bytes = _follow(program.jaxpr, [True] * len(program.jaxpr.invars))
-    return Trace(shapes, any(varies), working_bytes)
+    return Trace(shapes, lambda given: _follow(program.jaxpr, given)[0], any(varies), working_bytes)
 
 
 def _follow(jaxpr: Any, inputs: Sequence[bool]) -> tuple[list[bool], int]:

@@ -72,6 +72,17 @@ def map_over(function: Callable[[jax.Array], PyTree], indices: jax.Array) -> PyT
     return jax.vmap(function)(indices)
 
 
+def merge(combine: Callable[[Any, Any], Any], first: PyTree, second: PyTree) -> PyTree:
+    """Maps `combine` over two pytrees whose dicts may have different keys. An entry that only one has is kept."""
+
+    def merge_node(a: Any, b: Any) -> Any:
+        if not (isinstance(a, dict) and isinstance(b, dict)):
+            return combine(a, b)
+        return a | b | {key: merge(combine, a[key], b[key]) for key in a if key in b}
+
+    return jax.tree.map(merge_node, first, second, is_leaf=lambda node: isinstance(node, dict))
+
+
 def num_bytes(shapes: Shapes) -> int:
     return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
 

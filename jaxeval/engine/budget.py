@@ -33,6 +33,11 @@ def device_in_use(arguments: Any) -> tuple[Any, str]:
     return device, device.platform
 
 
+def num_cores() -> int:
+    """Returns the cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def memory_limit(device: Any, mesh: Mesh | None) -> float:
     """Returns the bytes that `device` has, or infinity where that is unknown. CPU devices share the host's."""
     if limit := (device.memory_stats() or {}).get("bytes_limit"):

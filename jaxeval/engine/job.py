@@ -86,6 +86,7 @@ class Job(struct.PyTreeNode):
     record: Callable[[Step], PyTree] | None = struct.field(pytree_node=False)
     return_history: bool = struct.field(pytree_node=False)
     batch_size: int | None = struct.field(pytree_node=False)
+    driver: str | None = struct.field(pytree_node=False)
     progress: bool = struct.field(pytree_node=False)
     device: Any = struct.field(pytree_node=False)
     platform: str = struct.field(pytree_node=False)
@@ -111,6 +112,7 @@ def make_job(
     record: bool | Callable[[Step], Any] | None = None,
     return_history: bool = False,
     first_run: int = 0,
+    driver: str | None = None,
 ) -> Job:
     """Checks the options of `evaluate`. The `parties` are the tasks, the agents and the opponents."""
     key, num_members = root_key(key), max((len(one.row_of) for one in parties if one.row_of is not None), default=1)
@@ -123,6 +125,8 @@ def make_job(
         switching = checked_switching(switching, shape, num_members)
     if not is_int(first_run) or not 0 <= int(first_run) <= 2**31 - num_runs:
         raise ValueError(f"first_run must be a Python int from 0 to {2**31 - num_runs:,}, got {first_run!r}.")
+    if driver not in (None, "lockstep", "streaming"):
+        raise ValueError(f"driver must be 'lockstep' or 'streaming', or None to have it chosen, got {driver!r}.")
     device, platform = budget.device_in_use((key, parties, history))
     return Job(
         key,
@@ -138,6 +142,7 @@ def make_job(
         record=_picker(record),
         return_history=bool(return_history),
         batch_size=None if batch_size is None else positive_int("batch_size", batch_size),
+        driver=driver,
         progress=bool(progress),
         device=device,
         platform=platform,

@@ -13,7 +13,10 @@ from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
+
+from jaxeval._random import fold_in
 
 _COUNTER_BASED = ("threefry2x32", "philox4x32")
 
@@ -57,9 +60,9 @@ def root_key(key: Any) -> jax.Array:
 
 def streams_of(root: jax.Array, case: ArrayLike | None, run: ArrayLike, num_players: int) -> Streams:
     """Returns the streams of a run by number; the compiler drops unused ones. A `case` of None is shared by all."""
-    key = jax.random.fold_in(root if case is None else jax.random.fold_in(root, case), run)
+    key = fold_in(root if case is None else fold_in(root, case), run)
     numbers = sorted({purpose.stream(seat) for purpose in Purpose for seat in range(num_players)})
-    return {number: jax.random.fold_in(key, number) for number in numbers}
+    return {number: fold_in(key, np.uint32(number)) for number in numbers}
 
 
 def key_for(streams: Streams, purpose: Purpose, episode: ArrayLike, step: ArrayLike = 0, *, seat: int = 0) -> jax.Array:

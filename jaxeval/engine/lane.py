@@ -27,6 +27,8 @@ from jaxeval.engine.pairing import blamed, line_up
 from jaxeval.engine.player import Player, PlayerState
 from jaxeval.engine.switching import opponents_met
 
+_LARGE_MEMORY = 4096  # Bytes.
+
 
 class RunState(struct.PyTreeNode):
     """What goes from one episode to the next.
@@ -54,7 +56,7 @@ class EpisodeState(struct.PyTreeNode):
         opponents: under switching, the weights of those who are met in this episode.
         time: the calls of `Lane.step` so far, whether or not the game had ended.
         num_steps: those that were played.
-        last_seen: the game as each seat last saw it; empty where the seats end together.
+        last_seen: the game as each seat last saw it; empty where the seats end together, or nobody looks.
         alive: one flag, or one for each seat, as the game gives them.
         terminated: likewise.
         invalid: whether an illegal action has spoilt the episode.
@@ -110,12 +112,19 @@ class Lane:
             raise ValueError(f"return_history is set, but {type(agent).__name__} has no history. Pass a HistorySpec.")
         return cls(job, cohort, cohort.cases[0], env, shapes, tuple(players))
 
-    def for_case(self, case: jax.Array) -> Self:
-        job, cohort, member = self.job, self.cohort, case % self.job.num_members
-        env, peers = job.tasks.member(cohort.env_kind, member), _opponents(job, cohort, member, self.env.num_players)
+    @classmethod
+    def of(cls, job: Job, cohort: Cohort, case: jax.Array, shapes: GameShapes, checked: Sequence[Player]) -> Self:
+        """Returns the lane of any case of a cohort whose players have been `checked`."""
+        member = case % job.num_members
+        env, peers = job.tasks.member(cohort.env_kind, member), _opponents(job, cohort, member, len(shapes.obs))
         agents = job.agents.member(cohort.agent_kind, member), *(peer for *_, peer in peers)
-        players = (dataclasses.replace(old, env=env, agent=new) for old, new in zip(self.players, agents, strict=True))
-        return dataclasses.replace(self, case=case, env=env, players=tuple(players))
+        players = tuple(player.playing(env, agent) for player, agent in zip(checked, agents, strict=True))
+        return cls(job, cohort, case, env, shapes, players)
+
+    @property
+    def remembers(self) -> bool:
+        """Whether anything goes from one episode to the next."""
+        return self.shapes.carries_over or any(player.remembers for player in self.players)
 
     def begin_run(self, run: jax.Array) -> RunState:
         """Returns the start of the run at this index of the job: no memory yet, and an empty or given history."""
@@ -154,7 +163,7 @@ class Lane:
         actions = list(trees.zeros(self.shapes.actions))
         for player, own, seen in zip(players, run.players, witnessed, strict=True):
             own = player.before_step(own, seen)
-            decision, memory = self._decide(player, own, state, moves[player.seat] & player.active)
+            decision, memory = self._decide(player, own, state, moves[player.seat] & player.active, alive[player.seat])
             actions[player.seat] = trees.select(player.active, decision.action, actions[player.seat])
             owns.append(own.replace(memory=memory))
             decisions.append(decision)
@@ -185,7 +194,9 @@ class Lane:
             for player, own, seen in zip(players, owns, witnessed, strict=True)
         ]
         return state.replace(
-            run=run.replace(game=trees.select(playing, game, run.game), players=tuple(owns)),
+            run=run.replace(
+                game=trees.select(playing, game, run.game) if self._shows_end else game, players=tuple(owns)
+            ),
             time=state.time + 1,
             num_steps=state.num_steps + playing,
             last_seen=tuple(trees.select(alive[seat], game, last) for seat, last in enumerate(state.last_seen)),
@@ -227,6 +238,19 @@ class Lane:
         """Returns the entries of the `Result` that a finished run has once."""
         return {"history": run.players[0].history} if self.job.return_history else {}
 
+    def kept(self, run: RunState) -> PyTree:
+        """Returns what `skip_to` needs to go on with a run."""
+        players = zip(self.players, run.players, strict=True)
+        return run.game if self.shapes.carries_over else (), [player.kept(own) for player, own in players]
+
+    def skip_to(self, run: RunState, episode: Any, kept: PyTree) -> RunState:
+        """Takes a run from its start to `episode`. If the lane `remembers`, that needs what was `kept` there."""
+        if kept is not None:
+            players = zip(self.players, run.players, kept[1], strict=True)
+            owns = tuple(player.skip_to(own, episode, own_kept) for player, own, own_kept in players)
+            run = run.replace(game=kept[0] if self.shapes.carries_over else run.game, players=owns)
+        return run.replace(episode=jnp.asarray(episode, jnp.int32))
+
     def blank_episode(self, run: RunState) -> EpisodeState:
         """Returns an episode in which nothing has been counted yet."""
         job, env, blank = self.job, self.env, trees.zeros(self.shapes.outcome)
@@ -240,7 +264,7 @@ class Lane:
             opponents=tuple(peer for *_, peer in opponents),
             time=jnp.int32(0),
             num_steps=jnp.int32(0),
-            last_seen=(run.game,) * blank.terminated.size if blank.terminated.ndim else (),
+            last_seen=(run.game,) * blank.terminated.size if blank.terminated.ndim and self._shows_end else (),
             alive=~blank.terminated,
             terminated=blank.terminated,
             invalid=invalid,
@@ -286,18 +310,35 @@ class Lane:
         game, outcome = self.env.step(key, state.run.game, actions)
         return trees.cast((game, standard_outcome(outcome)), (self.shapes.state, self.shapes.outcome))
 
-    def _decide(self, player: Player, own: PlayerState, state: EpisodeState, moves: Any) -> tuple[Decision, PyTree]:
-        run = state.run
+    @property
+    def _shows_end(self) -> bool:
+        """Whether anything reads the last state of a game. If not, a finished game need not be held."""
+        reads_end = any(player.reads_end for player in self.players)
+        return reads_end or self.shapes.carries_over or self.job.record is not None
 
-        def decide() -> tuple[Decision, PyTree]:
+    def _decide(
+        self, player: Player, own: PlayerState, state: EpisodeState, moves: jax.Array, alive: jax.Array
+    ) -> tuple[Decision, PyTree]:
+        run, idle = state.run, player.idle(own)
+        # Memory that ends with its episode need not be held once that is over.
+        lasts = player.agent.memory_span == "run" or self.job.record is not None
+        takes_new = moves if lasts else moves | ~alive if self.shapes.takes_turns else True
+
+        def decide(takes_new: Any) -> tuple[Decision, PyTree]:
             key = key_for(run.streams, Purpose.ACT, run.episode, state.time, seat=player.seat)
-            decided = player.act(key, own.memory, player.timestep(own, run.game, run.episode))
-            return trees.select(moves, decided, player.idle(own))
+            decision, memory = player.act(key, own.memory, player.timestep(own, run.game, run.episode))
+            return trees.select(moves, decision, idle[0]), trees.select(takes_new, memory, own.memory)
 
-        # Only on a CPU does it pay to skip an idle player. Elsewhere a branch on data is a round trip to the host.
-        if self.job.platform == "cpu" and (self.shapes.takes_turns or player.active is not True):
-            return jax.lax.cond(trees.in_any_game(moves), decide, lambda: player.idle(own))
-        return decide()
+        # Only on a CPU do these branches pay. Elsewhere a branch on data is a round trip to the host.
+        if self.job.platform != "cpu":
+            return decide(takes_new)
+        act = functools.partial(decide, takes_new)
+        if takes_new is not True and trees.num_bytes(player.shapes.memory) > _LARGE_MEMORY:
+            # With the old memory out of use, a cache is written in place.
+            act = functools.partial(jax.lax.cond, trees.in_any_game(~takes_new), act, lambda: decide(True))
+        if self.shapes.takes_turns or player.active is not True:
+            return jax.lax.cond(trees.in_any_game(moves), act, lambda: idle)
+        return act()
 
     def _row(self, state: EpisodeState, *played: Any) -> PyTree:
         views = [state.seen_by(seat) for seat in range(self.env.num_players)]

@@ -22,7 +22,7 @@ def placed(job: Job, mesh: Any) -> Job:
         raise TypeError(f"mesh must be a jax.sharding.Mesh, such as Mesh(jax.devices(), 'devices'), got {mesh!r}.")
 
     def games_per_device(rows: int) -> int:
-        return sum(_cases_per_device(job, rows)) * math.ceil(job.num_runs / (mesh.size // rows))
+        return sum(cases_in_a_row(job, rows)) * math.ceil(job.num_runs / (mesh.size // rows))
 
     rows = min((count for count in range(1, mesh.size + 1) if mesh.size % count == 0), key=games_per_device)
     grid = Mesh(mesh.devices.reshape(rows, -1), _AXES)
@@ -39,27 +39,35 @@ def own_mesh(job: Job) -> Any:
     return contextlib.nullcontext() if job.mesh is None else jax.sharding.use_abstract_mesh(job.mesh.abstract_mesh)
 
 
+def share_of(job: Job, grid: tuple[int, int], row: Any, first_run: Any) -> tuple[Job, list[Any], jax.Array]:
+    """Returns one cell of a grid of cases by runs. A short share repeats its last case or run.
+
+    That is the job with only those cases; for each cohort, the `[case]` rows where they go in the share's result; and
+    the `[run]` indices.
+    """
+    sizes, cohorts = cases_in_a_row(job, grid[0]), job.cohorts
+    runs = jnp.minimum(first_run + jnp.arange(math.ceil(job.num_runs / grid[1])), job.num_runs - 1)
+    if grid[0] > 1:
+        shares = (one.cases.at[row * n + jnp.arange(n)].get(mode="clip") for one, n in zip(cohorts, sizes, strict=True))
+        job = job.replace(cohorts=tuple(one.replace(cases=next(shares)) for one in cohorts))
+        rows = np.split(np.arange(sum(sizes), dtype=np.int32), np.cumsum(sizes[:-1], dtype=int))
+    else:
+        rows = [cohort.cases for cohort in cohorts]
+    return job, list(map(jnp.asarray, rows)), runs.astype(jnp.int32)
+
+
 def spread(job: Job, play: Callable[[Job, list[Any], jax.Array, Any], PyTree]) -> PyTree:
     """Has each device play its share. Returns the `[case, run, ...]` whole, which stays spread if the counts divide.
 
-    `play` takes the job with that device's cases in its cohorts; for each cohort, the `[case]` rows where those go in
-    the device's result; its `[run]` indices; and whether it reports the progress. A short share repeats its last.
+    `play` takes what `share_of` gives, and whether this device reports the progress.
     """
     if job.mesh is None:
-        return play(job, [cohort.cases for cohort in job.cohorts], jnp.arange(job.num_runs, dtype=jnp.int32), True)
+        return play(*share_of(job, (1, 1), 0, 0), True)
     grid = job.mesh.shape["case"], job.mesh.shape["run"]
-    sizes, num_runs = _cases_per_device(job, grid[0]), math.ceil(job.num_runs / grid[1])
-    starts = np.cumsum([0, *sizes[:-1]])
 
     def on_device(job: Job) -> PyTree:
         row, column = jax.lax.axis_index("case"), jax.lax.axis_index("run")
-        runs = jnp.minimum(column * num_runs + jnp.arange(num_runs), job.num_runs - 1).astype(jnp.int32)
-        rows = [cohort.cases for cohort in job.cohorts]
-        if grid[0] > 1:
-            shares = (cases.at[row * n + jnp.arange(n)].get(mode="clip") for cases, n in zip(rows, sizes, strict=True))
-            job = job.replace(cohorts=tuple(one.replace(cases=next(shares)) for one in job.cohorts))
-            rows = [start + jnp.arange(size) for start, size in zip(starts, sizes, strict=True)]
-        return play(job, rows, runs, (row == 0) & (column == 0))
+        return play(*share_of(job, grid, row, column * math.ceil(job.num_runs / grid[1])), (row == 0) & (column == 0))
 
     whole = jax.shard_map(
         on_device, mesh=job.mesh, in_specs=PartitionSpec(), out_specs=PartitionSpec(*_AXES), check_vma=False
@@ -67,12 +75,13 @@ def spread(job: Job, play: Callable[[Job, list[Any], jax.Array, Any], PyTree]) -
     if grid[0] == 1 or len(job.cohorts) == 1:
         rows: Any = slice(job.num_cases)
     else:
-        rows = jnp.zeros(job.num_cases, jnp.int32)
-        for cohort, size, start in zip(job.cohorts, sizes, starts, strict=True):
+        sizes, rows = cases_in_a_row(job, grid[0]), jnp.zeros(job.num_cases, jnp.int32)
+        for cohort, size, start in zip(job.cohorts, sizes, np.cumsum([0, *sizes]), strict=False):
             device, offset = np.divmod(np.arange(len(cohort.cases)), size)
             rows = rows.at[cohort.cases].set((device * sum(sizes) + start + offset).astype(np.int32))
     return jax.tree.map(lambda leaf: leaf[rows][:, : job.num_runs], whole)
 
 
-def _cases_per_device(job: Job, num_devices: int) -> list[int]:
-    return [math.ceil(len(cohort.cases) / num_devices) for cohort in job.cohorts]
+def cases_in_a_row(job: Job, num_rows: int) -> list[int]:
+    """Returns how many cases of each cohort a row of the grid has."""
+    return [math.ceil(len(cohort.cases) / num_rows) for cohort in job.cohorts]

@@ -1,147 +1,201 @@
-"""Plays every run of a job in chunks that fit in memory, inside one `jit`, writing each straight into the result."""
+"""Decides, from shapes alone, how a job is played: by which driver, in which chunks, and in which pieces."""
 
+import dataclasses
 import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from jaxeval._io.progress import show_progress
 from jaxeval.core import trees
+from jaxeval.core.contracts import GameShapes
 from jaxeval.core.switching import Schedule
 from jaxeval.core.trees import PyTree, Shapes
 from jaxeval.engine import budget
-from jaxeval.engine.digests import digests_of
-from jaxeval.engine.drivers import lockstep
 from jaxeval.engine.job import Job
 from jaxeval.engine.lane import Lane
-from jaxeval.engine.placement import spread
+from jaxeval.engine.placement import cases_in_a_row
+from jaxeval.engine.player import Player
 from jaxeval.results.protocol import KnownMetrics
 
-_PROGRESS_UPDATES = 200  # At most.
+# Streaming pays for a long game of uneven length, unless each refill has much to copy.
+_LONG_GAME, _MANY_EPISODES, _SMALL_GAME_BYTES = 64, 512, 8192
+# Few lanes with many episodes each lose least while the last long ones end. Very few lose to the fixed cost of a step.
+_EPISODES_PER_LANE, _FEWEST_LANES, _MOST_EPISODES_PER_LANE = 64, 128, 1024
+# Work is counted in the bytes that the steps touch. A CPU core gets through a piece in a few seconds at most.
+_SMALL_JOB, _PIECE, _LEAST_BYTES_PER_STEP, _ACCELERATOR_SPEEDUP = 2**26, 2**33, 256, 128
+_FEWEST_GAMES_PER_WORKER, _PROGRESS_UPDATES = 16, 20
 
 
-@jax.jit
-def play_job(job: Job) -> dict[str, Any]:
-    """Returns the fields of the `Result` that come from the device. Its arrays are `[case, run, ...]`."""
-    return spread(job, _play_share) | {"digests": digests_of(job)}
-
-
-def _play_share(job: Job, rows: list[Any], runs: jax.Array, leads: Any) -> dict[str, Any]:
-    plans = [Plan(Lane.checked(job, cohort), len(runs)) for cohort in job.cohorts]
-    shapes = functools.reduce(_common_entries, (plan.entries for plan in plans))
-    _require_memory(job, plans, len(runs), shapes)
-
-    def report(start: int, size: int, shares: jax.Array) -> None:
-        """Tells the host when a piece of a cohort takes the job past another small share of its work."""
-        before, after = (start + size * shares) / job.num_cases
-        due = jnp.floor(after * _PROGRESS_UPDATES) > jnp.floor(before * _PROGRESS_UPDATES)
-        _report(job, due & leads, before.astype(jnp.float32))
-
-    result, done = trees.zeros(shapes, job.num_cases, len(runs)), 0
-    for plan, own_rows in zip(plans, rows, strict=True):
-        result = plan.play_into(result, own_rows, runs, functools.partial(report, done, len(own_rows)))
-        done += len(own_rows)
-    # Callbacks are unordered, as several devices require, so this one is made to wait for the result.
-    _report(job, leads, jnp.float32(1), after=result["invalid"].any())
-    return result | {"known_metrics": _known_metrics([plan.lane for plan in plans])}
-
-
-class Plan:
-    """How the games of one cohort are split into chunks.
+@dataclasses.dataclass(frozen=True)
+class CohortPlan:
+    """The checked shapes of one cohort, without its weights.
 
     Attributes:
-        entries: the shapes of what one run adds to the result.
-        held_bytes: what one game holds from step to step, with those entries.
-        cases_at_a_time: the cases in a chunk.
-        runs_at_a_time: the runs of each.
+        entries: what one episode adds to the result.
+        run_entries: what a whole run adds.
+        kept: what outlives an episode; None if nothing does.
+        held_bytes: what a game holds from step to step.
+        passing_bytes: what it needs beside that within a step.
+        max_steps: the game's.
     """
 
-    def __init__(self, lane: Lane, num_runs: int) -> None:
-        def without_playing() -> tuple[PyTree, PyTree]:
-            run, entries = lane.end_episode(lane.blank_episode(lane.begin_run(jnp.int32(0))))
-            return trees.zeros(entries, job.num_episodes) | lane.run_entries(run), (run.game, run.players)
+    shapes: GameShapes
+    players: tuple[Player, ...]
+    driver: str
+    entries: Shapes
+    run_entries: Shapes
+    kept: Shapes
+    held_bytes: int
+    passing_bytes: int
+    max_steps: int
 
-        self.lane, job = lane, lane.job
-        self.entries, held = jax.eval_shape(without_playing)
-        self.held_bytes = trees.num_bytes((self.entries, held, lane.shapes.obs))
-        passing = lane.shapes.working_bytes + sum(player.shapes.working_bytes for player in lane.players)
-        if job.switching is not None and not isinstance(job.switching, Schedule):  # Each run has its own opponent.
-            passing += trees.num_bytes([player.agent for player in lane.players[1:]])
-        limit = budget.memory_limit(job.device, job.mesh)
-        batch_size = job.batch_size or budget.default_batch_size(job.platform, limit, self.held_bytes + passing)
-        self.runs_at_a_time = _even_size(num_runs, batch_size)
-        self.cases_at_a_time = _even_size(len(lane.cohort.cases), batch_size // self.runs_at_a_time)
+    def chunk(self, num_cases: int, num_runs: int, num_episodes: int, batch_size: int) -> tuple[int, int, int]:
+        """Returns the cases in a chunk of such a share, the runs of each, and the lanes that play those."""
+        lanes = runs = _even_size(num_runs, batch_size)
+        if self.driver == "streaming":
+            wanted = min(max(num_cases * num_runs * num_episodes // _EPISODES_PER_LANE, _FEWEST_LANES), batch_size)
+            lanes = min(math.ceil(wanted / num_cases), num_runs * (num_episodes if self.kept is None else 1))
+            runs = _even_size(num_runs, max(lanes * _MOST_EPISODES_PER_LANE // num_episodes, lanes))
+        return _even_size(num_cases, batch_size // lanes), runs, lanes
 
-    def play_into(self, result: PyTree, rows: jax.Array, runs: jax.Array, report: Callable[[Any], None]) -> PyTree:
-        """Plays the `[run]` indices for every case of the cohort, into its `[case]` rows of `result`."""
-        cases, run_chunks = self.lane.cohort.cases, math.ceil(len(runs) / self.runs_at_a_time)
-        num_chunks = math.ceil(len(cases) / self.cases_at_a_time) * run_chunks
+    def game_bytes(self, num_episodes: int) -> int:
+        return self.held_bytes + num_episodes * trees.num_bytes(self.entries) + trees.num_bytes(self.run_entries)
 
-        def play_chunk(chunk: jax.Array, result: PyTree) -> PyTree:
-            members = _chunk(chunk // run_chunks, self.cases_at_a_time, len(cases))
-            columns = _chunk(chunk % run_chunks, self.runs_at_a_time, len(runs))
 
-            def play_case(case: jax.Array) -> PyTree:
-                return lockstep(self.lane.for_case(case), runs[columns], lambda x: report((chunk + x) / num_chunks))
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True, eq=False)
+class Plan:
+    """How a job is played. It goes by identity: `make_plan` gives the same one for the same shapes.
 
-            def write(whole: jax.Array, part: jax.Array) -> jax.Array:
-                index = rows[members][:, None], columns
-                return whole.at[index].set(part, unique_indices=True, mode="promise_in_bounds")
+    Attributes:
+        entries: what the episodes of one run add to the result, `[episode, ...]`.
+        closed: what the run as a whole adds. Under "carried", what each cohort takes to the next stretch.
+        batch_size: the most games that one call plays at a time.
+        num_episodes: the episodes that it plays: all, or a stretch that divides them.
+        grid: the rows of cases and columns of runs that are played by calls of their own, from `num_workers` threads.
+        num_workers: 0 if the job is one program.
+    """
 
-            entries = trees.map_over(play_case, cases[members])
-            is_whole = len(members) == self.lane.job.num_cases and len(columns) == len(runs)
-            return entries if is_whole else _merge(write, result, entries)
+    cohorts: tuple[CohortPlan, ...]
+    entries: Shapes
+    closed: Shapes
+    known_metrics: KnownMetrics
+    batch_size: int
+    num_episodes: int
+    grid: tuple[int, int]
+    num_workers: int
 
-        return jax.lax.fori_loop(0, num_chunks, play_chunk, result)
+
+def make_plan(job: Job, max_workers: int) -> Plan:
+    """Checks all contracts and the memory. With no workers, or for a small job, the plan is for one program."""
+    return _make_plan.eval_shape(job, max_workers)
+
+
+@jax.jit(static_argnames="max_workers")
+def _make_plan(job: Job, max_workers: int) -> Plan:
+    lanes = [Lane.checked(job, cohort) for cohort in job.cohorts]
+    cohorts, limit = tuple(map(_cohort_plan, lanes)), budget.memory_limit(job.device, job.mesh)
+    each = max(one.game_bytes(job.num_episodes) + one.passing_bytes for one in cohorts)
+    games = job.num_runs * max(len(cohort.cases) for cohort in job.cohorts)
+    workers = max(min(max_workers, min(games, job.batch_size or games) // _FEWEST_GAMES_PER_WORKER), 1)
+    batch_size = (job.batch_size or 0) // workers or budget.default_batch_size(job.platform, limit / workers, each)
+
+    work = sum(
+        len(cohort.cases) * job.num_runs * job.num_episodes * _work_per_episode(one, job.platform)
+        for cohort, one in zip(job.cohorts, cohorts, strict=True)
+    )
+    if max_workers and (job.progress or work > (_SMALL_JOB if workers > 1 else _PIECE)):
+        calls = max(math.ceil(work / _PIECE), _PROGRESS_UPDATES * job.progress)
+        # Smaller pieces than a batch would be slower, so a long run is cut into stretches instead.
+        grid = _grid(job, workers * math.ceil(min(calls, games / batch_size) / workers), workers)
+        most = max(job.num_episodes // math.ceil(calls / math.prod(grid)), 1)
+        num_episodes = next(count for count in range(most, 0, -1) if job.num_episodes % count == 0)
+    else:
+        workers, num_episodes = 0, job.num_episodes
+        grid = (1, 1) if job.mesh is None else (job.mesh.shape["case"], job.mesh.shape["run"])
+
+    entries = functools.reduce(_common_entries, (one.entries | one.run_entries for one in cohorts))
+    closed = {name: entries.pop(name) for name in cohorts[0].run_entries}
+    if num_episodes < job.num_episodes and (kept := {i: x.kept for i, x in enumerate(cohorts) if x.kept is not None}):
+        closed["carried"] = kept
+    entries = jax.eval_shape(lambda: trees.zeros(entries, num_episodes))
+    plan = Plan(cohorts, entries, closed, _known_metrics(lanes), batch_size, num_episodes, grid, workers)
+    _require_memory(job, plan, limit)
+    return plan
+
+
+def _cohort_plan(lane: Lane) -> CohortPlan:
+    def without_playing() -> tuple[PyTree, ...]:
+        run, entries = lane.end_episode(lane.blank_episode(lane.begin_run(jnp.int32(0))))
+        return entries, lane.run_entries(run), lane.kept(run), (run.game, run.players)
+
+    job, (entries, run_entries, kept, held) = lane.job, jax.eval_shape(without_playing)
+    held_bytes = trees.num_bytes((held, lane.shapes.obs))
+    passing_bytes = lane.shapes.working_bytes + sum(player.shapes.working_bytes for player in lane.players)
+    if job.switching is not None and not isinstance(job.switching, Schedule):  # Each run has its own opponent.
+        passing_bytes += trees.num_bytes([player.agent for player in lane.players[1:]])
+    streams = (
+        job.platform == "cpu"
+        and not lane.shapes.has_even_length
+        and lane.env.max_steps >= _LONG_GAME
+        and len(lane.cohort.cases) * job.num_runs * job.num_episodes >= _MANY_EPISODES
+        and trees.num_bytes(held) <= _SMALL_GAME_BYTES
+        and job.record is None
+        and job.switching is None
+        and all(player.spec is None for player in lane.players)
+    )
+    driver = job.driver or ("streaming" if streams else "lockstep")
+    players = tuple(player.playing(None, None) for player in lane.players)
+    kept = kept if lane.remembers else None
+    return CohortPlan(
+        lane.shapes, players, driver, entries, run_entries, kept, held_bytes, passing_bytes, lane.env.max_steps
+    )
+
+
+def _work_per_episode(cohort: CohortPlan, platform: str) -> float:
+    work = cohort.max_steps * max(cohort.held_bytes + cohort.passing_bytes, _LEAST_BYTES_PER_STEP)
+    return work if platform == "cpu" else work / _ACCELERATOR_SPEEDUP
+
+
+def _grid(job: Job, num_pieces: int, num_workers: int) -> tuple[int, int]:
+    """Returns rows and columns for about so many pieces, with the least padding. Rows win a tie: they split weights."""
+
+    def time(grid: tuple[int, int]) -> int:
+        games = sum(cases_in_a_row(job, grid[0])) * math.ceil(job.num_runs / grid[1])
+        return math.ceil(math.prod(grid) / num_workers) * games
+
+    most_rows = min(num_pieces, max(len(cohort.cases) for cohort in job.cohorts))
+    return min(((rows, min(math.ceil(num_pieces / rows), job.num_runs)) for rows in range(most_rows, 0, -1)), key=time)
 
 
 def _even_size(total: int, at_most: int) -> int:
     return math.ceil(total / math.ceil(total / at_most))
 
 
-def _chunk(index: jax.Array, size: int, total: int) -> jax.Array:
-    """Returns the items of a chunk. The last overlaps the one before and repeats a few games, in place of padding."""
-    return (jnp.minimum(index * size, total - size) + jnp.arange(size)).astype(jnp.int32)
-
-
-def _require_memory(job: Job, plans: list[Plan], num_runs: int, entries: Shapes) -> None:
-    limit, result_bytes = budget.memory_limit(job.device, job.mesh), job.num_cases * num_runs * trees.num_bytes(entries)
-    size = f"{job.num_cases:,} cases x {num_runs:,} runs x {job.num_episodes:,} episodes"
+def _require_memory(job: Job, plan: Plan, limit: float) -> None:
+    sizes, num_runs = cases_in_a_row(job, plan.grid[0]), math.ceil(job.num_runs / plan.grid[1])
+    shape = (job.num_cases, job.num_runs) if job.mesh is None else (sum(sizes), num_runs)
+    by_episode = trees.num_bytes(plan.entries) * job.num_episodes // plan.num_episodes
+    result_bytes = math.prod(shape) * (by_episode + trees.num_bytes(plan.closed.get("history")))
+    size = f"{job.num_cases:,} cases x {job.num_runs:,} runs x {job.num_episodes:,} episodes"
     way_out = "Lower num_runs or num_episodes"
     if job.record is not None:
         size, way_out = f"{size} with its recording", f"{way_out}, or pass record a function that keeps less"
-    budget.require_memory(limit, result_bytes, f"A {'result' if job.mesh is None else 'share'} of {size}", way_out)
-    for plan in plans:
-        games = plan.cases_at_a_time * plan.runs_at_a_time
+    budget.require_memory(limit, result_bytes, f"A result of {size}", way_out)
+    for cohort, num_cases in zip(plan.cohorts, sizes, strict=True):
+        cases, _, lanes = cohort.chunk(num_cases, num_runs, plan.num_episodes, plan.batch_size)
+        games = cases * lanes * max(plan.num_workers, 1)
         way_out = "Lower batch_size" if games > 1 else "Lower num_episodes or the capacity of the history"
-        needed = result_bytes + games * plan.held_bytes
+        needed = result_bytes + games * cohort.game_bytes(plan.num_episodes)
         budget.require_memory(limit, needed, f"Playing {games:,} games at a time", way_out)
-
-
-def _report(job: Job, due: Any, share_done: jax.Array, after: Any = None) -> None:
-    if job.progress:
-        tell = functools.partial(jax.debug.callback, lambda done, _: show_progress(done), share_done, after)
-        jax.lax.cond(due, tell, lambda: None)
 
 
 def _known_metrics(lanes: list[Lane]) -> KnownMetrics:
     counts = frozenset.intersection(*(lane.shapes.flag_metrics for lane in lanes))
     flags = [name for name in counts if all(name in one.shapes.max_metrics or one.env.max_steps == 1 for one in lanes)]
     return KnownMetrics(tuple(sorted(flags)), tuple(sorted(counts.difference(flags))))
-
-
-def _merge(combine: Callable[[Any, Any], Any], first: PyTree, second: PyTree) -> PyTree:
-    """Maps `combine` over two pytrees whose dicts may have different keys. An entry that only one has is kept."""
-
-    def merge_node(a: Any, b: Any) -> Any:
-        if not (isinstance(a, dict) and isinstance(b, dict)):
-            return combine(a, b)
-        return a | b | {key: _merge(combine, a[key], b[key]) for key in a if key in b}
-
-    return jax.tree.map(merge_node, first, second, is_leaf=lambda node: isinstance(node, dict))
 
 
 def _common_entries(first: dict[str, Shapes], second: dict[str, Shapes]) -> dict[str, Shapes]:
@@ -156,7 +210,7 @@ def _common_entries(first: dict[str, Shapes], second: dict[str, Shapes]) -> dict
         return a
 
     try:
-        return _merge(require_same, first, second)
+        return trees.merge(require_same, first, second)
     except ValueError as error:
         raise ValueError(
             f"The cases give arrays that do not fit in one result: {error}. Evaluate those seats or kinds apart, "

@@ -64,19 +64,44 @@ class Player:
         """Checks `agent` against its seat. A `history` takes the place of the one that the agent asks for."""
         check_settings(agent)
         spec = history.spec if isinstance(history, History) else history or agent.history_spec
-        player, encoding_bytes = cls(env, game, agent, seat, kind, spec, AgentShapes((), (), 0)), 0
+        player, encoding_bytes = cls(env, game, agent, seat, kind, spec, AgentShapes((), (), False, 0)), 0
         if (writer := player._writer) is not None:
             if isinstance(history, History):
                 writer.check_given(history)
             length = history.max_records if isinstance(history, History) else env.max_steps + 1
             episode = trees.zeros((writer.blank(), jnp.bool_(False)), length)
             with calling(f"{type(agent).__name__}.summarize", records=episode[0]):
-                summary, _, encoding_bytes = trace(agent.summarize, *episode)
-            player = dataclasses.replace(player, summary=summary)
+                summarized = trace(agent.summarize, *episode)
+            player, encoding_bytes = dataclasses.replace(player, summary=summarized.shapes), summarized.working_bytes
         timestep = player.timestep(player.begin_run(history), trees.zeros(game.state), jnp.int32(0))
         shapes = agent_shapes(agent, key, timestep)
         shapes = dataclasses.replace(shapes, working_bytes=max(shapes.working_bytes, encoding_bytes))
         return dataclasses.replace(player, shapes=shapes)
+
+    def playing(self, env: Any, agent: Any) -> Self:
+        """Returns the same player in another game of the same kind, with other weights."""
+        return dataclasses.replace(self, env=env, agent=agent)
+
+    @property
+    def remembers(self) -> bool:
+        return self.spec is not None or (self.agent.memory_span == "run" and bool(jax.tree.leaves(self.shapes.memory)))
+
+    @property
+    def reads_end(self) -> bool:
+        """Whether the last observation of an episode can matter to it."""
+        return self.spec is not None or (self.agent.memory_span == "run" and self.shapes.finishes)
+
+    def kept(self, own: PlayerState) -> PyTree:
+        return own.memory if self.agent.memory_span == "run" else (), own.history
+
+    def skip_to(self, fresh: PlayerState, episode: Any, kept: PyTree) -> PlayerState:
+        """Returns the state before `episode`, from what was `kept` after the one before, if there was one."""
+        memory, history = kept
+        if (start := fresh.history) is not None:
+            history = start if start.frozen else trees.select(episode == 0, start, history)
+            # Worked out afresh, the slot stays the same in all lanes, and so the history is written by slices.
+            history = history.replace(slot=(start.slot + (0 if start.frozen else episode)) % start.spec.num_episodes)
+        return fresh.replace(memory=memory if self.agent.memory_span == "run" else fresh.memory, history=history)
 
     def begin_run(self, history: History | HistorySpec | None) -> PlayerState:
         """Starts from `history` if that is a filled one. The memory stays blank until the first episode."""

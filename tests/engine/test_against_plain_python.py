@@ -126,8 +126,10 @@ def last_memory(step):
     return step.memory, step.valid
 
 
-@pytest.mark.parametrize("seed", range(9))
-def test_generated_protocol(seed):
+@pytest.mark.parametrize(
+    ("seed", "driver"), [*((seed, "lockstep") for seed in range(9)), *((seed, "streaming") for seed in range(4))]
+)
+def test_generated_protocol(seed, driver):
     rng = np.random.default_rng(seed)
     num_players = 1 + (seed + 1) % 3
     seat, max_steps = int(rng.integers(num_players)), int(rng.integers(3, 8))
@@ -155,6 +157,7 @@ def test_generated_protocol(seed):
         switching=met if switches else None,
         batch_size=int(rng.integers(2, 16)),
         record=last_memory,
+        driver=driver,
     )
 
     memory, valid = map(np.asarray, result.trajectory)

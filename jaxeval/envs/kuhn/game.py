@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from jaxeval import Discrete, Env, Outcome
+from jaxeval import Discrete, Env, Outcome, _random
 
 JACK, QUEEN, KING = range(3)
 
@@ -57,7 +57,7 @@ class KuhnPoker(Env):
     max_steps = 3
 
     def reset(self, key: jax.Array) -> KuhnState:
-        deal = (6 * jax.random.uniform(key, dtype=jnp.float32)).astype(jnp.int32)  # One draw, where randint makes four.
+        deal = (6 * _random.uniform(key)).astype(jnp.int32)  # One draw, where randint makes four.
         first, other = deal >> 1, deal & 1
         return KuhnState(first, other + (other >= first), jnp.int32(Stage.DEAL))
 

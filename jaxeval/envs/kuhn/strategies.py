@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxeval import Agent, Decision, Pool, TimeStep
+from jaxeval import Agent, Decision, Pool, TimeStep, _random
 from jaxeval.envs.kuhn.game import OWN_CARD
 
 
@@ -30,7 +30,7 @@ class Strategy(Agent):
             )
         faces_bet, card = timestep.obs[1] > 0, timestep.obs[OWN_CARD]
         chance = sum(card[i] * jnp.where(faces_bet, table[3 + i], table[i]) for i in range(3))
-        action = jax.random.uniform(key, dtype=jnp.float32) < chance
+        action = _random.uniform(key) < chance
         return Decision(jnp.where((chance >= 0) & (chance <= 1), action, -1)), memory
 
 
