@@ -13,6 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
+NOT_BENCHMARKS = ("run_all", "table", "timing")
 PACKAGES = {
     "jaxeval",
     "jax",
@@ -28,19 +29,21 @@ PACKAGES = {
 }
 
 
-def run(script):
+def run(*command, **options):
     """Each script has a process of its own, so that it starts with no compiled program and an empty device."""
     with tempfile.TemporaryDirectory() as folder:
         (figures := Path(folder, "figures.jsonl")).touch()
         settings = {"JAXEVAL_BENCHMARK_FIGURES": str(figures), "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
         start = time.perf_counter()
-        status = subprocess.run([sys.executable, script], env=os.environ | settings).returncode
+        status = subprocess.run([sys.executable, *command], env=os.environ | settings, **options).returncode
         rows = [json.loads(line) for line in figures.read_text().splitlines()]
         return {"passed": status == 0, "seconds": time.perf_counter() - start, "figures": rows}
 
 
 def main(out="figures.json"):
-    scripts = sorted(set(Path(__file__).parent.glob("*.py")) - {Path(__file__), Path(__file__).with_name("timing.py")})
+    scripts = sorted(
+        set(Path(__file__).parent.glob("*.py")) - {Path(__file__).with_name(f"{name}.py") for name in NOT_BENCHMARKS}
+    )
     results = {script.stem: run(script) for script in scripts}
 
     import jax  # Only now, since it would hold on to an accelerator.

@@ -246,8 +246,8 @@ class Lane:
     def skip_to(self, run: RunState, episode: Any, kept: PyTree) -> RunState:
         """Takes a run from its start to `episode`. If the lane `remembers`, that needs what was `kept` there."""
         if kept is not None:
-            players = zip(self.players, run.players, kept[1], strict=True)
-            owns = tuple(player.skip_to(own, episode, own_kept) for player, own, own_kept in players)
+            players, given = zip(self.players, run.players, kept[1], strict=True), isinstance(self.job.history, History)
+            owns = tuple(player.skip_to(own, episode, own_kept, given) for player, own, own_kept in players)
             run = run.replace(game=kept[0] if self.shapes.carries_over else run.game, players=owns)
         return run.replace(episode=jnp.asarray(episode, jnp.int32))
 

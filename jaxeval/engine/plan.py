@@ -155,7 +155,7 @@ def _cohort_plan(lane: Lane) -> CohortPlan:
 
 
 def _work_per_episode(cohort: CohortPlan, platform: str) -> float:
-    work = cohort.max_steps * max(cohort.held_bytes + cohort.passing_bytes, _LEAST_BYTES_PER_STEP)
+    work = cohort.max_steps * max(cohort.passing_bytes, _LEAST_BYTES_PER_STEP)
     return work if platform == "cpu" else work / _ACCELERATOR_SPEEDUP
 
 

@@ -94,14 +94,14 @@ class Player:
     def kept(self, own: PlayerState) -> PyTree:
         return own.memory if self.agent.memory_span == "run" else (), own.history
 
-    def skip_to(self, fresh: PlayerState, episode: Any, kept: PyTree) -> PlayerState:
-        """Returns the state before `episode`, from what was `kept` after the one before, if there was one."""
+    def skip_to(self, fresh: PlayerState, episode: Any, kept: PyTree, given_history: bool) -> PlayerState:
+        """Returns the state before `episode`, from what was `kept` after the one before; or zeros before the first."""
         memory, history = kept
-        if (start := fresh.history) is not None:
-            history = start if start.frozen else trees.select(episode == 0, start, history)
+        if (start := fresh.history) is not None and not start.frozen:
+            history = trees.select(episode == 0, start, history) if given_history else history  # An empty one is zeros.
             # Worked out afresh, the slot stays the same in all lanes, and so the history is written by slices.
-            history = history.replace(slot=(start.slot + (0 if start.frozen else episode)) % start.spec.num_episodes)
-        return fresh.replace(memory=memory if self.agent.memory_span == "run" else fresh.memory, history=history)
+            start = history.replace(slot=(start.slot + episode) % start.spec.num_episodes)
+        return fresh.replace(memory=memory if self.agent.memory_span == "run" else fresh.memory, history=start)
 
     def begin_run(self, history: History | HistorySpec | None) -> PlayerState:
         """Starts from `history` if that is a filled one. The memory stays blank until the first episode."""

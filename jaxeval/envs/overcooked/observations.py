@@ -54,12 +54,19 @@ def lossless(state: OvercookedState, seat: int, horizon: int) -> jax.Array:
         items = jnp.where(here, state.held[player], items)
     stage = jnp.where((kitchen.terrain == POT) & (state.time_left == IDLE), 2, state.time_left > 0).astype(jnp.int32)
     words |= look_up(_ITEM_WORDS, stage * len(NUM_ONIONS) + items)
-    # Without the barriers, the compiler merges this into the flattening in a network, and no longer vectorises it.
     words, time_left = jax.lax.optimization_barrier((words, state.time_left))
-    planes = jnp.where(
-        np.arange(26) == _TIME_LEFT, jnp.maximum(time_left, 0)[:, None], (words[:, None] >> _SHIFTS) & _MASKS
-    )
-    return jax.lax.optimization_barrier(planes.astype(jnp.float32)).reshape(*kitchen.shape, 26)
+
+    def spread() -> jax.Array:
+        planes = (words[:, None] >> _SHIFTS) & _MASKS
+        return jnp.where(np.arange(26) == _TIME_LEFT, jnp.maximum(time_left, 0)[:, None], planes).astype(jnp.float32)
+
+    def in_a_branch() -> jax.Array:
+        # The compiler would merge this into the flattening in a network, and then no longer vectorise it. A branch that
+        # is always taken keeps the two apart, where jax 0.10 looks through a barrier.
+        return jax.lax.cond(state.timestep >= 0, spread, lambda: jnp.zeros((len(words), 26), jnp.float32))
+
+    planes = jax.lax.platform_dependent(cpu=in_a_branch, default=spread)
+    return jax.lax.optimization_barrier(planes).reshape(*kitchen.shape, 26)
 
 
 def features(state: OvercookedState, seat: int, num_pots: int) -> jax.Array:
