@@ -41,6 +41,7 @@ def auto_resetting_loop(env, agent, num_lanes):
     def step(keys, lane, count, returns):
         obs, state, mood, total = lane
         obs, state, reward, done, _ = game.step_env(keys[0], state, agent.choose(keys[0], mood, obs), params)
+        done |= state.time >= params.max_steps_in_episode  # From gymnax 1.1 on, the flag leaves out the limit.
         returns = returns.at[jnp.where(done, count, quota)].set(total + reward, mode="drop")
         lane = jax.tree.map(functools.partial(jnp.where, done), begin(*keys[1:]), (obs, state, mood, total + reward))
         return lane, count + done, returns
