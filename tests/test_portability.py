@@ -1,5 +1,7 @@
 """Programs lower for accelerators without a host callback or a float64, and other precisions give right numbers."""
 
+import collections
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -38,17 +40,64 @@ def assert_portable(monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
 
     def check(function):
-        text = jax.export.export(jax.jit(function), platforms=["cuda", "tpu"])(KEY).mlir_module()
-        assert "stablehlo.while" in text
-        assert [word for word in ("callback", "stablehlo.send", "xf64>", "<f64>") if word in text] == []
+        """Returns the program for each platform."""
+        traced = jax.jit(function).trace(KEY)
+        programs = [traced.lower(lowering_platforms=(platform,)) for platform in ("cuda", "tpu")]
+        for text in (program.as_text() for program in programs):
+            assert "stablehlo.while" in text
+            assert [word for word in ("callback", "stablehlo.send", "xf64>", "<f64>") if word in text] == []
+        return programs
 
     return check
+
+
+def operations_in_a_step(program):
+    """Counts by name what lies within two loops or more: that of the episodes, and that of their steps."""
+    module, counts = program.compiler_ir(), collections.Counter()
+    functions = {one.name.value: one for one in module.body.operations if one.operation.name == "func.func"}
+
+    def visit(operation, depth):
+        counts[operation.name.removeprefix("stablehlo.")] += depth >= 2
+        if operation.name == "func.call":
+            visit(functions[operation.attributes["callee"].value].operation, depth)
+        for inner in (one for region in operation.regions for block in region for one in block):
+            visit(inner.operation, depth + (operation.name == "stablehlo.while"))
+
+    visit(functions["main"].operation, 0)
+    return counts
+
+
+# Regression bounds on the branches, inner loops, scatters and gathers of a step with a history. One loop is the block
+# of steps between two looks at whether all games have ended.
+MOST_IN_A_STEP = {
+    "kuhn": (0, 0, 4, 0),
+    "overcooked": (6, 1, 4, 44),
+    "generated kitchens": (0, 1, 4, 71),
+    "po-overcooked": (0, 1, 4, 0),
+    "predator-prey": (0, 1, 4, 4),
+    "rotated point": (0, 1, 6, 0),
+    "point": (0, 1, 6, 0),
+}
 
 
 @pytest.mark.parametrize("name", GAMES)
 def test_games_lower(name, assert_portable):
     players, history = GAMES[name](), je.HistorySpec(3, "drop_oldest", drop_ratio=0.5)
-    assert_portable(lambda key: je.evaluate(key, *players, num_episodes=2, num_runs=2, history=history).summary())
+    options = {"num_episodes": 2, "num_runs": 2, "history": history, "return_history": True}
+
+    def play(key):
+        return (result := je.evaluate(key, *players, **options)).summary(), result.history
+
+    for program in assert_portable(play):
+        counts = operations_in_a_step(program)
+        found = counts["case"] + counts["if"], counts["while"], counts["scatter"], counts["gather"]
+        assert counts["select"] > 0
+        assert np.all(np.array(found) <= MOST_IN_A_STEP[name]), found
+
+
+def test_streaming_lowers(assert_portable):
+    programs = assert_portable(lambda key: je.evaluate(key, *GAMES["point"](), num_runs=9, driver="streaming").returns)
+    assert [operations_in_a_step(program)["case"] for program in programs] == [0, 0]
 
 
 def test_statistics_lower(assert_portable):

@@ -202,13 +202,15 @@ def agent_shapes(agent: Agent, key: jax.Array, timestep: TimeStep) -> AgentShape
             )
         return returned
 
+    finishes = False
+
     def finish(memory: PyTree) -> PyTree:
         nonlocal finishes
         after = call("finish", memory, memory, timestep)
         finishes = any(map(operator.is_not, jax.tree.leaves(after), jax.tree.leaves(memory)))
         return after
 
-    finishes, updates = False, {f"{name}.act": lambda memory: act(memory)[1], f"{name}.finish": finish}
+    updates: dict[str, Any] = {f"{name}.act": lambda memory: act(memory)[1], f"{name}.finish": finish}
     with calling(f"{name}.init"):
         first = jax.eval_shape(agent.init, key)
     memory = _settle("memory", "init", first, updates)

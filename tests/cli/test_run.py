@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 
@@ -9,6 +10,7 @@ import jaxeval as je
 from jaxeval import baselines
 from jaxeval.cli import main
 from jaxeval.cli.parts import Parts
+from jaxeval.engine import pieces
 from jaxeval.envs import overcooked
 from tests.support import KEY
 
@@ -23,7 +25,7 @@ def test_the_main_job(cache_home):
     _, mean, low, high, *yardsticks = mean_row(finished.stdout)
     assert yardsticks == ["-0.0556", "0.0214", "0.0769"]
     assert abs(float(mean) - 0.0559) < float(high[:-1]) - float(low[1:-1]) < 0.01
-    assert list((cache_home / "jaxeval").glob("*play_job*"))
+    assert list((cache_home / "jaxeval" / "compiled").glob("*play_*"))
 
 
 def test_an_agent_from_a_module_in_the_current_folder(tmp_path, monkeypatch, capsys):
@@ -131,3 +133,29 @@ def test_a_second_run_towards_one_file_is_refused_at_its_start(tmp_path, monkeyp
     main(command)
     assert "Another process is working on" in capsys.readouterr().err
     assert [path.name for path in tmp_path.iterdir()] == ["a.npz"]
+
+
+def test_a_progress_bar_keeps_no_program_out_of_the_cache(monkeypatch, capsys):
+    lower, programs = pieces.play_piece.lower, []
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    spy = mock.Mock(wraps=pieces.play_piece, lower=lambda *given: programs.append(lower(*given)) or programs[-1])
+    monkeypatch.setattr(pieces, "play_piece", spy)
+    main(["run", "kuhn", "--agent", "random", "--runs", "9", "--episodes", "5"])
+    assert "100%" in capsys.readouterr().err
+    assert "callback" not in programs[0].as_text()  # JAX caches every program that has none.
+
+
+def test_an_interrupt_says_in_one_line_what_was_kept(tmp_path, monkeypatch, capsys):
+    play, flags = Parts._play, ["--agent", "random", "--runs", "18", "--episodes", "5", "--save-every", "9"]
+
+    def only_the_first(parts, first_run, *rest, **options):
+        if first_run:
+            raise KeyboardInterrupt
+        return play(parts, first_run, *rest, **options)
+
+    monkeypatch.setattr(Parts, "_play", only_the_first)
+    monkeypatch.setattr(sys, "argv", ["jaxeval", "run", "kuhn", *flags, "--out", str(tmp_path / "a.npz")])
+    with pytest.raises(SystemExit, match="130"):
+        main()
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "interrupted. 9 of 18 runs are kept in" in line
