@@ -57,7 +57,8 @@ def operations_in_a_step(program):
     functions = {one.name.value: one for one in module.body.operations if one.operation.name == "func.func"}
 
     def visit(operation, depth):
-        counts[operation.name.removeprefix("stablehlo.")] += depth >= 2
+        if operation.name != "stablehlo.case" or len(operation.regions) > 1:  # A choice by platform leaves one region.
+            counts[operation.name.removeprefix("stablehlo.")] += depth >= 2
         if operation.name == "func.call":
             visit(functions[operation.attributes["callee"].value].operation, depth)
         for inner in (one for region in operation.regions for block in region for one in block):
@@ -71,7 +72,7 @@ def operations_in_a_step(program):
 # of steps between two looks at whether all games have ended.
 MOST_IN_A_STEP = {
     "kuhn": (0, 0, 4, 0),
-    "overcooked": (6, 1, 4, 44),
+    "overcooked": (0, 1, 4, 44),
     "generated kitchens": (0, 1, 4, 71),
     "po-overcooked": (0, 1, 4, 0),
     "predator-prey": (0, 1, 4, 4),

@@ -31,8 +31,8 @@ _digests = jax.jit(digests_of)
 def play(job: Job) -> dict[str, Any]:
     """Returns the fields of the `Result` that the device gives: in pieces where that pays, else from one program."""
     # Under jit, even what is made from known values is traced.
-    known = all(map(is_concrete, jax.tree.leaves((job, jax.device_put(job.first_run)))))
-    on_host = known and job.mesh is None and not jax.config.values["jax_disable_jit"]
+    leaves = jax.tree.leaves((job, jax.device_put(job.first_run)))
+    on_host = all(map(_is_on_one_device, leaves)) and job.mesh is None and not jax.config.values["jax_disable_jit"]
     plan = make_plan(job, on_host * (budget.num_cores() if job.platform == "cpu" else 1))
     if not plan.num_workers or (fields := _play_in_pieces(job, plan)) is None:
         fields = play_job(job, make_plan(job, 0) if plan.num_workers else plan)
@@ -68,9 +68,8 @@ def _play_in_pieces(job: Job, plan: Plan) -> dict[str, Any] | None:
     def play_cell(row: int, column: int) -> None:
         own = (one.take(row * size + np.arange(size), mode="clip") for one, size in zip(cases, sizes, strict=True))
         first_run = min(column * num_runs, job.num_runs - num_runs)
-        rows = (
-            np.concatenate(list(own)) if plan.grid[0] > 1 else slice(None)
-        )  # With all cases, a share has them in their order.
+        # A share with all cases has them in their order, and not by cohort.
+        rows = np.concatenate(list(own)) if plan.grid[0] > 1 else slice(None)
         at, carried = (rows, slice(first_run, first_run + num_runs)), nothing_yet
         for first in stretches:
             if stop.is_set():
@@ -94,6 +93,11 @@ def _play_in_pieces(job: Job, plan: Plan) -> dict[str, Any] | None:
             stop.set()
     fields = jax.device_put(entries | closed, job.device if digests.committed else None)
     return jax.tree.map(_with_keys, fields, shapes[0] | shapes[1]) | {"digests": digests}
+
+
+def _is_on_one_device(leaf: Any) -> bool:
+    """Programs that span devices must not be started from several threads, where they could wait for each other."""
+    return is_concrete(leaf) and (not isinstance(leaf, jax.Array) or len(leaf.sharding.device_set) == 1)
 
 
 def _like(leaf: Any, shape: tuple[int, ...]) -> jax.ShapeDtypeStruct:

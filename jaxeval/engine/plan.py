@@ -20,12 +20,21 @@ from jaxeval.engine.player import Player
 from jaxeval.results.protocol import KnownMetrics
 
 # Streaming pays for a long game of uneven length, unless each refill has much to copy.
-_LONG_GAME, _MANY_EPISODES, _SMALL_GAME_BYTES = 64, 512, 8192
+_LONG_GAME = 64
+_MANY_EPISODES = 512
+_SMALL_GAME_BYTES = 8192
 # Few lanes with many episodes each lose least while the last long ones end. Very few lose to the fixed cost of a step.
-_EPISODES_PER_LANE, _FEWEST_LANES, _MOST_EPISODES_PER_LANE = 64, 128, 1024
+_EPISODES_PER_LANE = 64
+_FEWEST_LANES = 128
+_MOST_EPISODES_PER_LANE = 1024
 # Work is counted in the bytes that the steps touch. A CPU core gets through a piece in a few seconds at most.
-_SMALL_JOB, _PIECE, _LEAST_BYTES_PER_STEP, _ACCELERATOR_SPEEDUP = 2**26, 2**33, 256, 128
-_FEWEST_GAMES_PER_WORKER, _PROGRESS_UPDATES = 16, 20
+_LEAST_BYTES_PER_STEP = 256
+_PIECE = 2**33
+_ACCELERATOR_SPEEDUP = 128
+# With less than this, a thread costs more than it gains.
+_LEAST_WORK_PER_WORKER = 2**25
+_FEWEST_GAMES_PER_WORKER = 16
+_PROGRESS_UPDATES = 20  # At least, where the job has so many games or episodes.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,16 +106,17 @@ def make_plan(job: Job, max_workers: int) -> Plan:
 def _make_plan(job: Job, max_workers: int) -> Plan:
     lanes = [Lane.checked(job, cohort) for cohort in job.cohorts]
     cohorts, limit = tuple(map(_cohort_plan, lanes)), budget.memory_limit(job.device, job.mesh)
-    each = max(one.game_bytes(job.num_episodes) + one.passing_bytes for one in cohorts)
     games = job.num_runs * max(len(cohort.cases) for cohort in job.cohorts)
-    workers = max(min(max_workers, min(games, job.batch_size or games) // _FEWEST_GAMES_PER_WORKER), 1)
-    batch_size = (job.batch_size or 0) // workers or budget.default_batch_size(job.platform, limit / workers, each)
-
     work = sum(
         len(cohort.cases) * job.num_runs * job.num_episodes * _work_per_episode(one, job.platform)
         for cohort, one in zip(job.cohorts, cohorts, strict=True)
     )
-    if max_workers and (job.progress or work > (_SMALL_JOB if workers > 1 else _PIECE)):
+    enough_games = min(games, job.batch_size or games) // _FEWEST_GAMES_PER_WORKER
+    workers = max(min(max_workers, enough_games, int(work // _LEAST_WORK_PER_WORKER)), 1)
+    each = max(one.game_bytes(job.num_episodes) + one.passing_bytes for one in cohorts)
+    batch_size = (job.batch_size or 0) // workers or budget.default_batch_size(job.platform, limit / workers, each)
+
+    if max_workers and (job.progress or workers > 1 or work > _PIECE):
         calls = max(math.ceil(work / _PIECE), _PROGRESS_UPDATES * job.progress)
         # Smaller pieces than a batch would be slower, so a long run is cut into stretches instead.
         grid = _grid(job, workers * math.ceil(min(calls, games / batch_size) / workers), workers)

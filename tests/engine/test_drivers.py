@@ -138,7 +138,7 @@ def test_pieces_and_stretches_change_nothing(driver, plans, monkeypatch):
         return je.evaluate(KEY, Echo(), Keeper("run"), pool, driver=driver if plans else "lockstep", **options)
 
     whole = jax.jit(play)()
-    monkeypatch.setattr(planning, "_SMALL_JOB", 0)
+    monkeypatch.setattr(planning, "_LEAST_WORK_PER_WORKER", 1)
     monkeypatch.setattr(planning, "_PIECE", 1)
     chex.assert_trees_all_equal(play(), whole)
     assert (plans[-1].num_workers, plans[-1].num_episodes, np.prod(plans[-1].grid)) == (3, 1, 6)
@@ -147,7 +147,8 @@ def test_pieces_and_stretches_change_nothing(driver, plans, monkeypatch):
     assert compiled == []
 
 
-def test_pieces_of_several_kinds_in_double_precision(plans):
+def test_pieces_of_several_kinds_in_double_precision(plans, monkeypatch):
+    monkeypatch.setattr(planning, "_LEAST_WORK_PER_WORKER", 1)
     pool = [Constant(1), Counting(), Constant(2), Constant(3), Constant(4)]
     with jax.enable_x64(True):
         result = je.evaluate(KEY, Echo(bonus=1e-9), Constant(), pool, num_runs=50, seat="all", progress=True)
