@@ -7,7 +7,7 @@ from jaxeval.core.env import Env, Outcome
 from jaxeval.core.history import History, HistorySpec
 from jaxeval.core.pool import Pool
 from jaxeval.core.records import Record
-from jaxeval.core.spaces import Box, Discrete
+from jaxeval.core.spaces import Box, Discrete, MultiDiscrete
 from jaxeval.core.step import Step
 from jaxeval.core.switching import RandomPeriod, Schedule
 from jaxeval.evaluation import cross_play, evaluate
@@ -27,6 +27,7 @@ __all__ = [
     "Env",
     "History",
     "HistorySpec",
+    "MultiDiscrete",
     "Outcome",
     "Pool",
     "RandomAgent",

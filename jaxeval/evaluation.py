@@ -1,41 +1,46 @@
 """The one call, and its form for every pair of two pools."""
 
+import warnings
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import jax
 from jax.sharding import Mesh
 
+from jaxeval._arguments import is_concrete
 from jaxeval._pools import Members, pooled
 from jaxeval.core.agent import Agent
 from jaxeval.core.env import Env
 from jaxeval.core.history import History, HistorySpec
 from jaxeval.core.step import Step
 from jaxeval.core.switching import Switching, describe_switching
-from jaxeval.engine.job import Job, make_job
+from jaxeval.engine.job import GivenHistory, Job, make_job
 from jaxeval.engine.pairing import class_names, cross_up, naming, pair_up
 from jaxeval.engine.pieces import play
 from jaxeval.engine.placement import own_mesh, placed
 from jaxeval.results.matrix import CrossPlay
-from jaxeval.results.protocol import Cases, Protocol, distinct_names, library_versions
+from jaxeval.results.protocol import Cases, Protocol, Seat, distinct_names, library_versions
 from jaxeval.results.result import Result
+
+Seats: TypeAlias = Seat | list[Seat] | Literal["all"]
 
 
 def evaluate(
     key: jax.Array,
     env: Env | Members,
-    agent: Agent | Members,
-    opponents: Agent | tuple[Agent, ...] | Members | None = None,
+    agent: Agent | tuple[Agent, ...] | Members,
+    opponents: Agent | tuple[Agent, ...] | Members | Literal["self"] | None = None,
     *,
     num_episodes: int = 1,
     num_runs: int = 1,
-    seat: int | Literal["all"] = 0,
-    history: HistorySpec | History | None = None,
+    seat: Seats = 0,
+    history: GivenHistory = None,
     switching: Switching | None = None,
     share_randomness: bool = False,
     record: bool | Callable[[Step], Any] | None = None,
     return_history: bool = False,
-    first_run: int = 0,
+    discount: float | None = None,
+    first_run: int | jax.Array = 0,
     batch_size: int | None = None,
     driver: Literal["lockstep", "streaming"] | None = None,
     mesh: Mesh | None = None,
@@ -50,21 +55,24 @@ def evaluate(
     Args:
         key: the source of all randomness. Two agents evaluated with one key meet the same luck.
         env: the game, or a pool of tasks.
-        agent: the agent, or a pool with a specialist for each case.
-        opponents: a pool, a list or a dict of members, or one member; None for a one-player game. A member is an
-            agent, which takes every other seat, or a tuple with an agent for each other seat.
+        agent: the agent, or a pool with a specialist for each case. In a team it fills every seat, with a memory for
+            each; or it is a tuple with an agent for each.
+        opponents: a pool, a list or a dict of members, or one member. A member is an agent, which takes every other
+            seat, or a tuple with an agent for each other seat. "self" is copies of the agent; None, no other seat.
         num_episodes: the consecutive episodes of a run. Memory that spans a run and the history last across them.
         num_runs: the runs of each case. They are the unit of every interval.
-        seat: the agent's seat. "all" repeats the cases for each seat in turn.
+        seat: the agent's seat, or a tuple of seats for a team. A list of seats or teams repeats the cases for each in
+            turn, and "all" does so for every seat.
         history: replaces the agent's `history_spec`. Given a `History`, each run starts from it; it may have a
-            leading `[case]` or `[case, run]` axis, and may be frozen.
+            leading `[case]` or `[case, run]` axis, and may be frozen. A team also takes a dict of them by seat.
         switching: changes opponents between episodes, by a `Schedule`, a `RandomPeriod` or `[case, run, episode]`
             indices into the pool.
         share_randomness: gives every case the same random numbers.
         record: True keeps every `Step` as `result.trajectory`; a function of a `Step` picks what to keep. Define it
             once, since a new function compiles anew.
         return_history: keeps the agent's history at the end of each run as `result.history`.
-        first_run: the index of the first run, to extend an earlier call with the same key by further runs.
+        discount: adds the metric `discounted_return`, which discounts by the seat's own decisions.
+        first_run: the index of the first run, to extend an earlier call with the same key. It may be traced.
         batch_size: the most games to play at a time on a device. It bounds working memory and changes no result.
         driver: "lockstep" starts each episode in all games together. With "streaming", a game that ends makes room
             for the next, which suits episodes of uneven length. By default it is chosen. It changes no result.
@@ -76,7 +84,7 @@ def evaluate(
     job = make_job(
         key,
         parties,
-        cases.seats,
+        cases,
         num_episodes=num_episodes,
         num_runs=num_runs,
         history=history,
@@ -84,6 +92,8 @@ def evaluate(
         share_randomness=share_randomness,
         record=record,
         return_history=return_history,
+        discount=discount,
+        self_play=isinstance(opponents, str),
         first_run=first_run,
         batch_size=batch_size,
         driver=driver,
@@ -101,9 +111,10 @@ def cross_play(
     *,
     num_episodes: int = 1,
     num_runs: int = 1,
-    seat: int | Literal["all"] = 0,
+    seat: Seats = 0,
     history: HistorySpec | None = None,
     share_randomness: bool = False,
+    paired: bool = False,
     batch_size: int | None = None,
     driver: Literal["lockstep", "streaming"] | None = None,
     mesh: Mesh | None = None,
@@ -112,12 +123,13 @@ def cross_play(
     """Plays every one of `agents` with every one of `opponents`. The options are those of `evaluate`.
 
     It is one compiled program, with a loop for each pair of kinds and each seat. Weights are not copied for each pair.
+    With `paired`, all agents meet the same luck against an opponent, so that rows compare as pairs.
     """
     given = as_pools(env, pooled(agents, "agents"), opponents)
-    parties, cases = cross_up(**given, seat=seat)
+    parties, cases = cross_up(**given, seat=seat, paired=paired)
     options: dict[str, Any] = {"history": history, "share_randomness": share_randomness, "batch_size": batch_size}
     options |= {"driver": driver, "progress": progress}
-    job = make_job(key, parties, cases.seats, num_episodes=num_episodes, num_runs=num_runs, **options)
+    job = make_job(key, parties, cases, num_episodes=num_episodes, num_runs=num_runs, **options)
     names = (distinct_names(pool.names, pool.groups) for pool in (given["agent"], given["opponents"]))
     with naming(given):
         return CrossPlay(_play(job, cases, mesh), *names)
@@ -130,18 +142,24 @@ def as_pools(env: Any, agent: Any, opponents: Any) -> dict[str, Any]:
 
 
 def _play(job: Job, cases: Cases, mesh: Mesh | None) -> Result:
-    on_devices, history = job if mesh is None else placed(job, mesh), job.history
+    on_devices = job if mesh is None else placed(job, mesh)
     with own_mesh(on_devices):
         fields = play(on_devices)
+    for warning in fields["warnings"]:
+        warnings.warn(warning, stacklevel=3)
+    history = jax.tree.map(lambda one: one.spec, job.history, is_leaf=lambda node: isinstance(node, History))
     protocol = Protocol(
         env=class_names(job.tasks),
         agent=class_names(job.agents),
-        history=None if history is None else repr(history.spec if isinstance(history, History) else history),
+        history=None if history is None else repr(history),
         switching=None if job.switching is None else describe_switching(job.switching),
         share_randomness=job.share_randomness,
         key_type=str(jax.random.key_impl(job.key)),
         versions=library_versions(),
         device=on_devices.device.device_kind,
-        first_run=int(job.first_run),
+        first_run=int(job.first_run) if is_concrete(job.first_run) else None,
+        discount=job.discount,
+        warnings=fields.pop("warnings"),
     )
+    fields["traced_first_run"] = None if is_concrete(job.first_run) else job.first_run
     return Result(**fields, key_data=jax.random.key_data(job.key), cases=cases, protocol=protocol)

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxeval.core import trees
+from jaxeval.core import spaces, trees
 from jaxeval.core.history import HistorySpec
 from jaxeval.core.step import Step
 from jaxeval.core.trees import PyTree
@@ -65,7 +65,7 @@ def time_phases(
     *,
     num_episodes: int = 1,
     num_runs: int = 1,
-    seat: int = 0,
+    seat: int | tuple[int, ...] = 0,
     history: HistorySpec | None = None,
     batch_size: int | None = None,
 ) -> Timing:
@@ -79,7 +79,7 @@ def time_phases(
     given = as_pools(env, agent, opponents)
     parties, cases, _ = pair_up(**given, seat=seat)
     options: dict[str, Any] = {"num_episodes": num_episodes, "num_runs": num_runs, "batch_size": batch_size}
-    job = jax.device_put(make_job(key, parties, cases.seats, history=history, driver="lockstep", **options))
+    job = jax.device_put(make_job(key, parties, cases, history=history, driver="lockstep", **options))
     start = time.perf_counter()
     with naming(given):
         plan = make_plan(job, 0)
@@ -110,15 +110,15 @@ def _phases_of(job: Job, plan: Plan, index: int, activity: np.ndarray) -> list[f
         with_work, without = (_seconds(functools.partial(chunk, n, phase, player)) for n in (_REPEATS, 0))
         return count * max(with_work - without, 0) / _REPEATS
 
-    moves.insert(0, moves.pop(cohort.seat))  # In the order of the players: the agent first.
+    moves = [moves[player.seat] for player in plan.cohorts[index].players]
     if job.platform != "cpu":
         moves = [steps] * len(moves)  # Only a CPU skips a seat that has no move.
     acting = [cost("act", count, player) for player, count in enumerate(moves)]
     return [
         cost("reset", int(np.prod(activity.shape[:3]))) + cost("step", steps),
         sum(cost("observe", count, player) for player, count in enumerate(moves)),
-        acting[0],
-        sum(acting[1:]),
+        sum(acting[: len(cohort.team)]),
+        sum(acting[len(cohort.team) :]),
     ]
 
 
@@ -147,7 +147,7 @@ def _phase(lane: Lane, index: jax.Array, phase: str, who: int) -> tuple[Callable
     state = lane.begin_episode(lane.begin_run(index))
     run, player, own = state.run, lane.players[who], state.run.players[who]
     key = key_for(run.streams, Purpose.ACT, 0)
-    actions = tuple(lane.env.action_space(seat).sample(key) for seat in range(lane.env.num_players))
+    actions = tuple(spaces.sample(lane.env.action_space(seat), key, None) for seat in range(lane.env.num_players))
 
     def observe(_: Any, game: PyTree) -> PyTree:
         return player.timestep(own, game, run.episode).replace(history=None, state=None, action_space=None)

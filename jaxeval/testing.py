@@ -88,7 +88,8 @@ def _faults(step: Step) -> dict[str, jax.Array]:
         floats = [leaf for leaf in jax.tree.leaves(tree) if jnp.issubdtype(jnp.result_type(leaf), jnp.inexact)]
         return jnp.any(jnp.array([jnp.any(test(leaf)) for leaf in floats], bool))
 
-    stuck = [step.acted[seat] & ~jnp.any(legal) for seat, legal in enumerate(step.legal_actions) if legal is not None]
+    masks = map(jax.tree.leaves, step.legal_actions)
+    stuck = [step.acted[seat] & ~jnp.any(legal) for seat, parts in enumerate(masks) for legal in parts]
     return {
         "stuck": jnp.any(jnp.array(stuck, bool)),
         **{name: anywhere(lambda x: ~jnp.isfinite(x), getattr(step, name)) for name in ("obs", "rewards", "metrics")},

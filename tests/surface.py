@@ -25,7 +25,7 @@ NOT_CONSTRUCTED = {
 
 # Fields that only jaxeval itself reads.
 INTERNAL = {
-    *("Result.cases", "Result.digests", "Result.known_metrics", "Result.pool_labels"),
+    *("Result.cases", "Result.digests", "Result.known_metrics", "Result.pool_labels", "Result.traced_first_run"),
     *("Table.columns", "Table.num_totals"),
 }
 

@@ -3,10 +3,17 @@
 import importlib
 from typing import Any
 
+_PACKAGES = {
+    "brax": 'brax "mujoco<4" "mujoco-mjx<4"',
+    "plot": "matplotlib pillow",
+    "gymnax": "gymnax six",
+    "tensorboard": "tensorboardX",
+}
+
 
 def import_extra(module: str, extra: str) -> Any:
-    """Imports `module`, or says which extra installs it."""
+    """Imports `module`, or says how to install the packages of its extra, which works however jaxeval was installed."""
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise ImportError(f'This needs {module}, but {error}. Run: pip install "jaxeval[{extra}]"') from None
+        raise ImportError(f"This needs {module}, but {error}. Run: pip install {_PACKAGES.get(extra, extra)}") from None

@@ -1,9 +1,25 @@
 """Makes agents and environments from what you already have."""
 
-from jaxeval.adapters.agents import from_function, from_linen, from_nnx
-from jaxeval.adapters.gymnax_env import from_gymnax
-from jaxeval.adapters.jaxmarl_env import from_jaxmarl
-from jaxeval.adapters.pgx_env import from_pgx
-from jaxeval.adapters.policy import Gaussian
+from jaxeval.adapters.games.brax_env import from_brax
+from jaxeval.adapters.games.gymnax_env import from_gymnax
+from jaxeval.adapters.games.jaxmarl_env import from_jaxmarl
+from jaxeval.adapters.games.jumanji_env import from_jumanji
+from jaxeval.adapters.games.navix_env import from_navix
+from jaxeval.adapters.games.pgx_env import from_pgx
+from jaxeval.adapters.games.xminigrid_env import from_xminigrid
+from jaxeval.adapters.policies.agents import from_function, from_linen, from_nnx
+from jaxeval.adapters.policies.policy import Gaussian
 
-__all__ = ["Gaussian", "from_function", "from_gymnax", "from_jaxmarl", "from_linen", "from_nnx", "from_pgx"]
+__all__ = [
+    "Gaussian",
+    "from_brax",
+    "from_function",
+    "from_gymnax",
+    "from_jaxmarl",
+    "from_jumanji",
+    "from_linen",
+    "from_navix",
+    "from_nnx",
+    "from_pgx",
+    "from_xminigrid",
+]

@@ -10,11 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from jaxeval import Agent, Decision, Discrete, Env, History, Pool, Result, TimeStep
+from jaxeval import Agent, Box, Decision, Discrete, Env, History, Pool, Result, TimeStep
 from jaxeval._arguments import is_int, positive_int
 from jaxeval._pools import Members, pooled
 from jaxeval.adapters import Gaussian
-from jaxeval.adapters.policy import decide
+from jaxeval.adapters.policies.policy import decide
 from jaxeval.baselines.networks import ACTIVATIONS, MLP, flattened, log_prob_and_entropy
 
 _SIZES = ("state_size", "latent_size", "window", "num_tasks")
@@ -57,6 +57,11 @@ class Learner(Agent):
         tasks = pooled(env, "env")
         game = tasks[0] if isinstance(tasks, Pool) else tasks
         space = game.action_space(seat)
+        if not isinstance(space, Discrete | Box):
+            raise TypeError(
+                f"The baselines play a Discrete or a Box, but seat {seat} has {space!r}. Train a policy of your own, "
+                "and evaluate it through jaxeval.adapters."
+            )
         fields = {name: _plain(name, value) for name, value in fields.items()}
         agent = cls(
             None,

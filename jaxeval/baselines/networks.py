@@ -35,7 +35,7 @@ def flattened(tree: Any, num_leading: int = 0) -> jax.Array:
 
 def action_features(action: jax.Array, size: int, num_leading: int = 0) -> jax.Array:
     """Returns a discrete action one-hot, with -1 as zeros, and a continuous one flat."""
-    is_discrete = jnp.issubdtype(action.dtype, jnp.integer)
+    is_discrete = jnp.issubdtype(action.dtype, jnp.integer) and action.ndim == num_leading
     return jax.nn.one_hot(action, size) if is_discrete else flattened(action, num_leading)
 
 

@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from jaxeval import Result
-from jaxeval._arguments import is_concrete, positive_int
+from jaxeval._arguments import is_concrete, is_int, positive_int
 from jaxeval._io import archive
 from jaxeval._io.files import sole_writer
 from jaxeval._io.fingerprints import fingerprint
@@ -165,6 +165,8 @@ def _arena(env: Any, opponents: Any, seat: int | Literal["all"]) -> Arena:
     env, self_play = pooled(env, "env"), isinstance(opponents, str)
     if self_play and (opponents != "self" or kinds_of(env, "env")[0].num_players == 1):
         raise ValueError(f"opponents is a pool, 'self' for several players, or None for one. Got {opponents!r}.")
+    if not isinstance(seat, str) and not is_int(seat):
+        raise ValueError(f"train takes one seat or 'all', got {seat!r}. For a team, train with opponents='self'.")
     return Arena(env, None if self_play else pooled(opponents, "opponents"), seat, self_play)
 
 

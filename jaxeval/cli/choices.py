@@ -59,3 +59,12 @@ def parse_switching(text: str) -> Schedule | RandomPeriod:
     raise ValueError(
         f"--switching takes segment lengths such as 50,50 or a range of periods such as 5-20, got {text!r}."
     )
+
+
+def parse_seats(text: str) -> Any:
+    """Reads `all`, a seat, a team such as `0+2`, or several of those with commas between."""
+    if spelling_of(text) == "all":
+        return "all"
+    if not re.fullmatch(r"\s*\d+(\s*[+,]\s*\d+)*\s*", text):
+        raise ValueError(f"--seat takes all, a seat, a team such as 0+2, or a list such as 0,0+1, got {text!r}.")
+    return [tuple(map(int, one.split("+"))) if "+" in one else int(one) for one in text.split(",")]

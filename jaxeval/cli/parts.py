@@ -16,6 +16,7 @@ from rich.progress import track
 from jaxeval import Result, load_result
 from jaxeval._io.files import atomic_write
 from jaxeval._io.fingerprints import fingerprint
+from jaxeval._pools import kinds_of
 from jaxeval.cli.setup import Setup
 
 _STEPS_PER_DEVICE_IN_A_PART = 2**25
@@ -75,7 +76,7 @@ class Parts:
 
     def _usual_size(self) -> int:
         setup = self.setup
-        max_steps = (setup.pool.kinds[0] if setup.suite.env is None else setup.suite.env).max_steps
+        max_steps = kinds_of(setup.env, "env")[0].max_steps
         steps_per_run = len(setup.pool) * max(setup.episodes, 1) * max_steps
         return jax.device_count() * math.ceil(_STEPS_PER_DEVICE_IN_A_PART / steps_per_run)
 

@@ -86,18 +86,16 @@ PO_OVERCOOKED = Recipe(
 )
 PREDATOR_PREY = Recipe(
     PPO(
-        800,
+        420,
         num_episodes=5,
-        num_runs=6,
-        num_epochs=1,
-        num_minibatches=12,
-        learning_rate=2e-3,
-        gae_lambda=0.92,
+        num_runs=18,
+        num_minibatches=16,
+        learning_rate=1.5e-3,
+        value_clip=0.2,
         entropy_weight=0.04,
-        bonus=0.1,
-        bonus_updates=600,
-        warm_up_updates=20,
-        reward_scale=0.5,
+        max_grad_norm=15,
+        bonus=0.15,
+        warm_up_updates=8,
     ),
     width=128,
     pace=_SMALL_ENCODER,
@@ -108,3 +106,8 @@ POINT = Recipe(
     width=32,
 )
 ROTATED_POINT = Recipe(PPO(100, num_episodes=1, num_runs=64))
+
+
+def for_any_game(self_play: bool) -> Recipe:
+    """Returns a starting point, which is tuned for no game."""
+    return Recipe(PPO(100, num_episodes=1, num_runs=64), agent="generalist", self_play=self_play)

@@ -1,6 +1,7 @@
 """`jaxeval run` and `jaxeval watch`: the commands that play a suite."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,11 +11,12 @@ import tyro
 
 from jaxeval import Pool, Result, Step
 from jaxeval._io.files import sole_writer
-from jaxeval.cli.outputs import Outputs, check_path, show_episode
+from jaxeval.cli.outputs import Outputs, check_path, save_svg, show_episode
 from jaxeval.cli.parts import Parts
 from jaxeval.cli.setup import Flags, Setup
-from jaxeval.cli.suites import Suite
+from jaxeval.cli.suite import Suite
 
+_MOST_METRICS = 3
 _Flags = Annotated[Flags, tyro.conf.arg(name="")]
 
 
@@ -47,13 +49,15 @@ def run(
         if (result := parts.play()) is None:
             return
         yardsticks = _yardsticks(suite, setup.pool, result) if setup.has_built_in_pool else {}
-        table = result.table(suite.metrics, yardsticks=yardsticks)
+        table = result.table(_shown_metrics(suite, result), yardsticks=yardsticks)
         table = dataclasses.replace(table, title=f"{table.title} (pool {setup.pool_name}, seed {flags.seed})")
         outputs.write(table, {setup.agent_name: result}, yardsticks=yardsticks)
         parts.remove()
 
 
-def watch(flags: _Flags, case: int = 0, run: int = 0, episode: int = 0, gif: Path | None = None) -> None:
+def watch(
+    flags: _Flags, case: int = 0, run: int = 0, episode: int = 0, gif: Path | None = None, svg: Path | None = None
+) -> None:
     """Step through one episode of the evaluation that `run` makes with the same flags, or save it as a GIF.
 
     Args:
@@ -61,14 +65,24 @@ def watch(flags: _Flags, case: int = 0, run: int = 0, episode: int = 0, gif: Pat
         run: the run, from 0.
         episode: the episode of that run, from 0.
         gif: save this .gif file, in place of stepping through.
+        svg: for a game of pgx, save this animated .svg file.
     """
     check_path("--gif", gif, (".gif",))
+    check_path("--svg", svg, (".svg",))
     setup = Setup(flags)
     result = setup.play(first_run=run, record=_states_alone)
     states = result.states(case, 0, episode)
-    env = setup.pool[case % len(setup.pool)] if setup.suite.env is None else setup.suite.env
-    show_episode(env, states, gif)
+    env = setup.env[case % len(setup.env)] if isinstance(setup.env, Pool) else setup.env
+    if svg is None:
+        show_episode(env, states, gif)
+    else:
+        save_svg(env, states, svg)
     print(f"{result.cases.noun} {result.names[case]}: return {result.returns[case, 0, episode]:g}")
+
+
+def _shown_metrics(suite: Suite, result: Result) -> Sequence[str]:
+    scalars = [name for name, values in result.metrics.items() if values.shape == result.returns.shape]
+    return ["lengths", *scalars[:_MOST_METRICS]] if suite.metrics is None else suite.metrics
 
 
 def _states_alone(step: Step) -> dict[str, Any]:
@@ -77,7 +91,8 @@ def _states_alone(step: Step) -> dict[str, Any]:
 
 def _yardsticks(suite: Suite, pool: Pool, result: Result) -> dict[str, np.ndarray]:
     """Returns `[case]` known returns against the opponents that each case met."""
-    by_seat = [suite.yardsticks(pool, seat) for seat in result.cases.seats]
+    teams = [seat if isinstance(seat, tuple) else (seat,) for seat in result.cases.seats]
+    by_seat = [suite.yardsticks(pool, team[0]) if max(map(len, teams)) == 1 else {} for team in teams]
     if result.switches is None:
         return {name: np.hstack([values[name] for values in by_seat]) for name in by_seat[0]}
     shares = np.array([np.bincount(met.ravel(), minlength=len(pool)) / met.size for met in np.asarray(result.switches)])

@@ -9,7 +9,8 @@ import tyro
 from jaxeval import HistorySpec, Pool, Result, baselines, evaluate
 from jaxeval._pools import kinds_of
 from jaxeval.baselines.files import pretrained_names
-from jaxeval.cli.choices import call_factory, choose, key_of, parse_switching, spelling_of
+from jaxeval.cli.choices import call_factory, choose, key_of, parse_seats, parse_switching, spelling_of
+from jaxeval.cli.suite import Suite
 from jaxeval.cli.suites import make_suite
 
 
@@ -18,13 +19,14 @@ class Flags:
     """What to play.
 
     Attributes:
-        suite: kuhn, overcooked, po-overcooked, point, predator-prey or rotated-point.
+        suite: kuhn, overcooked, po-overcooked, point, predator-prey or rotated-point; a library's game, such as
+            pgx:tic_tac_toe or gymnax:CartPole-v1; or module:factory for a function that returns a game.
         agent: a built-in or pretrained agent, a file from train, or module:factory for a function that returns one.
-        pool: a built-in pool of the suite, such as test or train; one pretrained agent or file; or module:factory.
+        pool: a built-in pool, such as test or train; self; one pretrained agent or file; or module:factory.
         layout: for overcooked, the name of a kitchen or a .layout file.
         episodes: the consecutive episodes of a run.
         seed: the source of all randomness.
-        seat: the agent's seat, or all.
+        seat: the agent's seat, or all; a team such as 0+2; or several, such as 0,0+1.
         history: keep a history of this many episodes for the agent.
         when_full: what a full history forgets.
         drop_ratio: turn on the reward-drop rule, with a ratio from 0 to 1.
@@ -38,7 +40,7 @@ class Flags:
     layout: str | None = None
     episodes: int | None = None
     seed: int = 0
-    seat: int | Literal["all"] | None = None
+    seat: str | None = None
     history: int | None = None
     when_full: Literal["clear", "drop_oldest"] | None = None
     drop_ratio: float | None = None
@@ -55,30 +57,47 @@ class Setup:
         self.episodes = self.suite.episodes if flags.episodes is None else flags.episodes
         self.pool_name = name = flags.pool or next(iter(self.suite.pools))
         self.has_built_in_pool = spelling_of(name) in self.suite.pools
-        members = _named("pool", name, self.suite.pools)
+        self.seat = self.suite.seat if flags.seat is None else parse_seats(flags.seat)
+        self.is_self_play = spelling_of(name) == "self"
+        members = _named("pool", next(iter(self.suite.pools)) if self.is_self_play else name, self.suite.pools)
         if not isinstance(members, Pool):
             members = Pool.of(members if isinstance(members, list | dict) else {name: members})
         self.pool: Pool = members
         self.agent_name = name = flags.agent or next(iter(self.suite.agents))
-        self.agent = _named("agent", name, self.suite.agents, self.pool)
+        self.agent = named_agent(name, self.suite, self.pool)
+
+    @property
+    def env(self) -> Any:
+        return self.pool if self.suite.env is None else self.suite.env
+
+    @property
+    def opponents(self) -> Any:
+        if self.is_self_play:
+            return "self"
+        if self.suite.env is None:
+            return None
+        teams = self.seat if isinstance(self.seat, list) else [self.seat]
+        num_players = kinds_of(self.env, "env")[0].num_players
+        if self.flags.pool is None and all(isinstance(one, tuple) and len(one) == num_players for one in teams):
+            return None
+        return self.pool[0] if isinstance(self.env, Pool) and len(self.pool) == 1 else self.pool
 
     def play(self, **options: Any) -> Result:
-        flags, suite = self.flags, self.suite
-        env, opponents = (self.pool, None) if suite.env is None else (suite.env, self.pool)
-        result = evaluate(
-            self.key,
-            env,
-            self.agent,
-            opponents,
-            num_episodes=self.episodes,
-            seat=suite.seat if flags.seat is None else flags.seat,
-            history=self._history(),
-            switching=None if flags.switching is None else parse_switching(flags.switching),
-            share_randomness=suite.share_randomness,
-            **options,
-        )
-        # Classes do not tell two agents, pools or kitchens apart, and a saved result should.
-        names: dict[str, Any] = {"env": result.protocol.env + suite.variant, "agent": self.agent_name}
+        return self.named(evaluate(self.key, self.env, self.agent, self.opponents, **self.options, **options))
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {
+            "num_episodes": self.episodes,
+            "seat": self.seat,
+            "history": self._history(),
+            "switching": None if self.flags.switching is None else parse_switching(self.flags.switching),
+            "share_randomness": self.suite.share_randomness,
+        }
+
+    def named(self, result: Result) -> Result:
+        """Classes do not tell two agents, pools or kitchens apart, and a saved result should."""
+        names: dict[str, Any] = {"env": result.protocol.env + self.suite.variant, "agent": self.agent_name}
         names["pool"] = spelling_of(self.pool_name) if self.has_built_in_pool else self.pool_name
         return result.replace(protocol=dataclasses.replace(result.protocol, **names))
 
@@ -96,6 +115,10 @@ class Setup:
         return (
             dataclasses.replace(own or HistorySpec(self.episodes, record=self.suite.record), **given) if given else None
         )
+
+
+def named_agent(name: str, suite: Suite, pool: Pool) -> Any:
+    return _named("agent", name, suite.agents, pool)
 
 
 def _named(what: str, name: str, built_in: Mapping[str, Callable[..., Any]], *arguments: Any) -> Any:

@@ -1,56 +1,26 @@
 """The benchmarks that `jaxeval run` knows."""
 
-import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal
 
 import jax
 
-from jaxeval import Agent, Env, Pool, RandomAgent
+from jaxeval import Pool, RandomAgent
 from jaxeval.baselines import pretrained
 from jaxeval.cli import recipes
 from jaxeval.cli.choices import choose
+from jaxeval.cli.games import suite_of_game
+from jaxeval.cli.suite import Suite
 from jaxeval.envs import kuhn, overcooked, po_overcooked, point, predator_prey, rotated_point
 
 
-@dataclasses.dataclass(frozen=True)
-class Suite:
-    """A game with its agents, its pools and its usual protocol. The first agent and the first pool are the defaults.
-
-    Attributes:
-        env: the game; None where the pools hold tasks.
-        agents: by name, a function from the chosen pool to an agent, or to a specialist for each member.
-        recipe: the settings of `jaxeval train`.
-        yardsticks: maps the pool and a seat to known `[member]` returns, by name.
-        metrics: the metrics that the table shows.
-        record: what a history records, unless the agent says otherwise.
-        drop_metric: the score of the reward-drop rule; None for the return.
-        variant: what to add to the name of the game.
-    """
-
-    env: Env | None
-    agents: Mapping[str, Callable[[Pool], Agent | Pool]]
-    pools: Mapping[str, Callable[[], Pool]]
-    episodes: int
-    runs: int
-    recipe: recipes.Recipe
-    yardsticks: Callable[[Pool, int], Mapping[str, Any]] = lambda pool, seat: {}
-    metrics: tuple[str, ...] = ()
-    seat: int | Literal["all"] = 0
-    share_randomness: bool = False
-    record: tuple[str, ...] = ("obs", "peer_actions")
-    drop_metric: str | None = None
-    variant: str = ""
-
-
 def make_suite(name: str, layout: str | None) -> Suite:
-    make = choose("suite", name, _SUITES)
+    make = None if ":" in name else choose("suite", name, _SUITES, ", or give library:name or module:factory")
     if layout is not None and make is _overcooked:
         return _overcooked(layout)
     if layout is not None:
         raise ValueError(f"--layout is for the overcooked suite, not for {name}.")
-    return make()
+    return suite_of_game(name) if make is None else make()
 
 
 def _kuhn() -> Suite:

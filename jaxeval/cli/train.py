@@ -14,7 +14,8 @@ from jaxeval._io.loggers import write_lines
 from jaxeval.baselines.learner import Learner
 from jaxeval.cli.choices import key_of
 from jaxeval.cli.outputs import check_path
-from jaxeval.cli.suites import Suite, make_suite
+from jaxeval.cli.suite import Suite
+from jaxeval.cli.suites import make_suite
 
 
 def train(
@@ -42,7 +43,7 @@ def train(
     check_path("--log", log, (".jsonl",))
     chosen, (init_key, train_key, eval_key) = make_suite(suite, layout), jax.random.split(key_of(seed), 3)
     recipe, kind = chosen.recipe, agent or chosen.recipe.agent
-    pool = None if recipe.self_play else chosen.pools["train"]()
+    pool = None if recipe.self_play else chosen.pools["train" if "train" in chosen.pools else "tasks"]()
     env: Any = pool if chosen.env is None else chosen.env
     opponents = None if chosen.env is None else pool
     ppo = dataclasses.replace(recipe.ppo, **recipe.generalist) if kind == "generalist" else recipe.ppo
@@ -50,7 +51,7 @@ def train(
     seat: Any = "all" if recipe.self_play else 0
 
     def evaluation(current: Learner) -> Result:
-        others = current if recipe.self_play else opponents
+        others: Any = "self" if recipe.self_play else opponents
         return evaluate(eval_key, env, current, others, num_episodes=chosen.episodes, num_runs=4 * ppo.num_runs)
 
     checkpoint = out.expanduser().with_name(f"{out.name}.checkpoint")
@@ -99,7 +100,10 @@ def _untrained(kind: str, key: jax.Array, env: Any, labels: Any, suite: Suite) -
     if kind == "embedding":
         return baselines.EmbeddingAgent.create(key, env, widths=widths, activation="tanh")
     if labels is None:
-        raise ValueError("In self-play, a PACE agent has nobody to identify. Use --agent generalist or recurrent.")
+        raise ValueError(
+            "Without a labelled pool, as in self-play, a PACE agent has nobody to identify. "
+            "Use --agent generalist or recurrent."
+        )
     fields: dict[str, Any] = dict.fromkeys(("widths", "record_widths", "latent_widths"), widths) | {
         "history_spec": HistorySpec(recipe.ppo.num_episodes, record=suite.record),
         "identity_sizes": tuple((np.reshape(labels, (len(labels), -1)).max(0) + 1).tolist()),

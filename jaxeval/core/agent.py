@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import jax
 from flax import struct
 
+from jaxeval.core import spaces
 from jaxeval.core.history import History, HistorySpec
 from jaxeval.core.spaces import Space
 from jaxeval.core.static_fields import settle_fields
@@ -16,9 +17,9 @@ class TimeStep(struct.PyTreeNode):
 
     Attributes:
         obs: its observation.
-        legal_actions: `[n]` flags of the actions that it may play; None for a `Box`.
+        legal_actions: `[n]` flags of the actions that it may play; None for a `Box`. As `Env.legal_actions` has them.
         prev_action: its last action in this episode. Before the first: -1, or zeros for a `Box`.
-        prev_reward: all that it has earned since it last acted, or since the episode began.
+        prev_reward: all that it has earned since `act` last ran, or since the episode began.
         seat: its seat, a Python int.
         step: the decisions that it has made in this episode.
         episode: the index of this episode in the run.
@@ -29,14 +30,14 @@ class TimeStep(struct.PyTreeNode):
 
     obs: PyTree
     legal_actions: Any
-    prev_action: jax.Array
+    prev_action: Any
     prev_reward: jax.Array
     seat: int = struct.field(pytree_node=False)
     step: jax.Array
     episode: jax.Array
     history: History | None = None
     state: PyTree = None
-    action_space: Space | None = None
+    action_space: Space = None
 
 
 class Decision(struct.PyTreeNode):
@@ -52,7 +53,9 @@ class Agent(struct.PyTreeNode):
     Attributes:
         memory_span: "episode" if memory starts afresh in each episode, "run" if it lasts across them.
         history_spec: the history that the evaluator keeps for this agent in any seat, or None.
-        sees_state: whether `timestep.state` holds the state of the game, as scripted peers may need.
+        sees_state: whether `timestep.state` holds the state of the game, as scripted peers and searches may need.
+        steps_off_turn: whether `act` also runs while others move. Its memory is then kept, and its action ignored.
+            None is False with a warning, wherever the choice matters.
     """
 
     if TYPE_CHECKING:
@@ -63,13 +66,16 @@ class Agent(struct.PyTreeNode):
         def history_spec(self) -> HistorySpec | None: ...
         @property
         def sees_state(self) -> bool: ...
+        @property
+        def steps_off_turn(self) -> bool | None: ...
     else:
         memory_span = "episode"
         history_spec = None
         sees_state = False
+        steps_off_turn = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
-        settle_fields(cls, "memory_span", "history_spec", "sees_state")
+        settle_fields(cls, "memory_span", "history_spec", "sees_state", "steps_off_turn")
         super().__init_subclass__(**kwargs)
 
     def init(self, key: jax.Array) -> PyTree:
@@ -101,5 +107,4 @@ class RandomAgent(Agent):
     """Plays uniformly among the legal actions, in any game."""
 
     def act(self, key: jax.Array, memory: PyTree, timestep: TimeStep) -> tuple[Decision, PyTree]:
-        assert timestep.action_space is not None
-        return Decision(timestep.action_space.sample(key, timestep.legal_actions)), memory
+        return Decision(spaces.sample(timestep.action_space, key, timestep.legal_actions)), memory

@@ -16,10 +16,11 @@ import numpy as np
 
 from jaxeval._arguments import is_concrete, positive_int
 from jaxeval.core import trees
+from jaxeval.core.action_checks import check_action, check_masks, check_space, require_flags
 from jaxeval.core.agent import Agent, Decision, TimeStep
 from jaxeval.core.env import Env, Outcome
 from jaxeval.core.history import HistorySpec
-from jaxeval.core.spaces import Box, Discrete, Space
+from jaxeval.core.spaces import as_masks, map_parts
 from jaxeval.core.tracing import Trace, calling, trace
 from jaxeval.core.trees import PyTree, Shapes
 
@@ -29,7 +30,7 @@ class GameShapes:
     """What one game gives. Rewards and metrics are floats, as they are added up.
 
     Attributes:
-        max_metrics: as the game names them.
+        reductions: by metric, "sum", "max", "mean" or "last".
         flag_metrics: the metrics that a step gives as bools.
         takes_turns: whether the seats that move depend on the state.
         masked: for each seat, whether an action within its space can be illegal.
@@ -42,7 +43,7 @@ class GameShapes:
     obs: tuple[Shapes, ...]
     actions: tuple[Shapes, ...]
     outcome: Outcome
-    max_metrics: frozenset[str]
+    reductions: dict[str, str]
     flag_metrics: frozenset[str]
     takes_turns: bool
     masked: tuple[bool, ...]
@@ -53,9 +54,8 @@ class GameShapes:
     def observe(self, env: Env, state: PyTree, seat: int) -> PyTree:
         return trees.cast(env.observe(state, seat), self.obs[seat])
 
-    def legal_actions(self, env: Env, state: PyTree, seat: int) -> jax.Array | None:
-        legal = env.legal_actions(state, seat)
-        return None if legal is None else jnp.asarray(legal)
+    def legal_actions(self, env: Env, state: PyTree, seat: int) -> PyTree:
+        return as_masks(env.action_space(seat), env.legal_actions(state, seat))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,8 +78,10 @@ def game_shapes(env: Env, key: jax.Array) -> GameShapes:
     name = type(env).__name__
     seats = range(env_size(env, "num_players"))
     env_size(env, "max_steps")
-    spaces = [_checked_space(env, seat) for seat in seats]
-    actions = tuple(jax.ShapeDtypeStruct(space.shape, space.dtype) for space in spaces)
+    spaces = tuple(map(env.action_space, seats))
+    for space in spaces:
+        check_space(f"{name}.action_space", space)
+    actions = map_parts(lambda part: jax.ShapeDtypeStruct(part.shape, part.dtype), spaces)
 
     def call(method: str, *arguments: Any, **given: PyTree) -> Any:
         with calling(f"{name}.{method}", **given):
@@ -101,37 +103,44 @@ def game_shapes(env: Env, key: jax.Array) -> GameShapes:
 
     def to_move(state: PyTree) -> jax.Array:
         flags = call("to_move", state, state=state)
-        _require_flags(f"{name}.to_move", flags, [(len(seats),)], "one flag per seat")
+        require_flags(f"{name}.to_move", flags, [(len(seats),)], "one flag per seat")
         return flags
 
-    def legal_actions(state: PyTree, seat: int) -> jax.Array | None:
-        legal, space = call("legal_actions", state, seat, state=state), spaces[seat]
-        if isinstance(space, Discrete):
-            _require_flags(f"{name}.legal_actions", legal, [(space.n,)], f"one flag per action of seat {seat}")
-        elif legal is not None:
-            raise ValueError(f"{name}.legal_actions must return None for seat {seat}, whose space is a Box.")
+    def legal_actions(state: PyTree, seat: int) -> PyTree:
+        legal = call("legal_actions", state, seat, state=state)
+        check_masks(f"{name}.legal_actions", spaces[seat], legal, seat)
         return legal
 
     takes_turns = trace(to_move, state).varies
     masked = tuple(_can_be_false(functools.partial(legal_actions, seat=seat), state) for seat in seats)
     observed = trace(lambda state: tuple(call("observe", state, seat, state=state) for seat in seats), state)
     stepped = trace(step, state, actions, key)
-    outcome, highest = stepped.shapes[1], env.max_metrics
-    if isinstance(highest, str) or not set(highest) <= outcome.metrics.keys():
-        raise ValueError(f"{name}.max_metrics must be a tuple of names from {list(outcome.metrics)}, got {highest!r}.")
+    outcome = stepped.shapes[1]
     return GameShapes(
         state=state,
         obs=_strong(observed.shapes),
         actions=actions,
         outcome=jax.eval_shape(standard_outcome, outcome),
-        max_metrics=frozenset(highest),
+        reductions=_reductions(env, list(outcome.metrics)),
         flag_metrics=frozenset(metric for metric, value in outcome.metrics.items() if value.dtype == bool),
         takes_turns=takes_turns,
         masked=masked,
         carries_over=carries_over,
-        has_even_length=not carries_over and not _ending_varies(reset, stepped, len(actions)),
+        has_even_length=not carries_over and not _ending_varies(reset, stepped, len(jax.tree.leaves(actions))),
         working_bytes=max(one.working_bytes for one in (reset, observed, stepped)),
     )
+
+
+def _reductions(env: Env, metrics: list[str]) -> dict[str, str]:
+    found, name = dict.fromkeys(metrics, "sum"), type(env).__name__
+    for how in ("max", "mean", "last"):
+        chosen = getattr(env, f"{how}_metrics")
+        if isinstance(chosen, str) or not set(chosen) <= found.keys():
+            raise ValueError(f"{name}.{how}_metrics must be a tuple of names from {metrics}, got {chosen!r}.")
+        if twice := [metric for metric in chosen if found[metric] != "sum"]:
+            raise ValueError(f"{name} has {twice[0]!r} in {found[twice[0]]}_metrics and {how}_metrics. Keep one.")
+        found |= dict.fromkeys(chosen, how)
+    return found
 
 
 def _ending_varies(reset: Trace, step: Trace, num_actions: int) -> bool:
@@ -145,7 +154,7 @@ def _ending_varies(reset: Trace, step: Trace, num_actions: int) -> bool:
             return outcome.terminated or outcome.truncated
 
 
-def _can_be_false(flags_of: Callable[[PyTree], jax.Array | None], state: Shapes) -> bool:
+def _can_be_false(flags_of: Callable[[PyTree], PyTree], state: Shapes) -> bool:
     """Says whether a function of the state gives anything but None or a constant that is true throughout."""
     if trace(flags_of, state).varies:
         return True
@@ -154,7 +163,7 @@ def _can_be_false(flags_of: Callable[[PyTree], jax.Array | None], state: Shapes)
     def look(state: PyTree) -> None:
         with jax.ensure_compile_time_eval():
             flags = flags_of(state)
-        found.append(flags is not None and not (is_concrete(flags) and np.asarray(flags).all()))
+        found.append(not all(is_concrete(leaf) and np.asarray(leaf).all() for leaf in jax.tree.leaves(flags)))
 
     jax.eval_shape(look, state)
     return found[0]
@@ -178,11 +187,12 @@ def check_settings(agent: Agent) -> None:
         raise ValueError(f"{name}.memory_span must be 'episode' or 'run', got {agent.memory_span!r}.")
     if not isinstance(agent.history_spec, HistorySpec | None):
         raise TypeError(f"{name}.history_spec must be a HistorySpec or None, got {agent.history_spec!r}.")
+    if not isinstance(agent.steps_off_turn, bool | np.bool_ | None):
+        raise TypeError(f"{name}.steps_off_turn must be True or False, got {agent.steps_off_turn!r}.")
 
 
 def agent_shapes(agent: Agent, key: jax.Array, timestep: TimeStep) -> AgentShapes:
     name = type(agent).__name__
-    assert timestep.action_space is not None
     space = timestep.action_space
 
     def call(method: str, memory: PyTree, *arguments: Any) -> Any:
@@ -192,14 +202,7 @@ def agent_shapes(agent: Agent, key: jax.Array, timestep: TimeStep) -> AgentShape
     def act(memory: PyTree, key: jax.Array = key, seen: TimeStep = timestep) -> tuple[Decision, PyTree]:
         returned = call("act", memory, key, memory, seen.replace(action_space=space))
         _require_pair(returned, 0, Decision, f"{name}.act must return (Decision, memory)")
-        action = jnp.asarray(returned[0].action)
-        is_float = jnp.issubdtype(action.dtype, jnp.inexact)
-        if action.shape != space.shape or (is_float and isinstance(space, Discrete)):
-            wanted = f"one integer below {space.n}" if isinstance(space, Discrete) else f"shape {space.shape}"
-            raise ValueError(
-                f"{name}.act returned an action of dtype {action.dtype} and shape {action.shape}, but seat "
-                f"{timestep.seat} takes {wanted}. Return the action of one game, without a batch axis."
-            )
+        check_action(f"{name}.act", space, returned[0].action, timestep.seat)
         return returned
 
     finishes = False
@@ -218,24 +221,12 @@ def agent_shapes(agent: Agent, key: jax.Array, timestep: TimeStep) -> AgentShape
     return AgentShapes(memory, _strong(acted.shapes[0].extras), finishes, acted.working_bytes)
 
 
-def _checked_space(env: Env, seat: int) -> Space:
-    space, method = env.action_space(seat), f"{type(env).__name__}.action_space"
-    if not isinstance(space, Discrete | Box):
-        raise TypeError(f"{method} must return a jaxeval.Discrete or a jaxeval.Box, got {space!r}.")
-    if isinstance(space, Box):
-        for bound in (jnp.asarray(space.low), jnp.asarray(space.high)):
-            padded = (1,) * (len(space.shape) - bound.ndim) + bound.shape
-            if bound.ndim > len(space.shape) or any(a not in (1, b) for a, b in zip(padded, space.shape, strict=True)):
-                raise ValueError(f"{method} has a bound of shape {bound.shape}, which must broadcast to {space.shape}.")
-    return space
-
-
 def _checked_outcome(env: Env, outcome: Outcome) -> Outcome:
     name, per_seat = type(env).__name__, (env.num_players,)
     if (shape := jnp.asarray(outcome.reward).shape) != per_seat:
         raise ValueError(f"{name}.step returned a reward of shape {shape}. Give one reward per seat: shape {per_seat}.")
     for flag in ("terminated", "truncated"):
-        _require_flags(f"{name}.step ({flag})", getattr(outcome, flag), [(), per_seat], "one flag, or one per seat")
+        require_flags(f"{name}.step ({flag})", getattr(outcome, flag), [(), per_seat], "one flag, or one per seat")
     metrics = outcome.metrics
     if not isinstance(metrics, dict) or not all(
         isinstance(key, str) and not isinstance(value, dict) for key, value in metrics.items()
@@ -250,14 +241,6 @@ def _require_pair(returned: Any, position: int, cls: type, demand: str) -> None:
         parts = returned if isinstance(returned, tuple) else (returned,)
         kinds = ("array" if isinstance(part, jax.Array) else type(part).__name__ for part in parts)
         raise TypeError(f"{demand}, got ({', '.join(kinds)}).")
-
-
-def _require_flags(method: str, value: Any, shapes: list[tuple[int, ...]], meaning: str) -> None:
-    flags = None if value is None else jnp.asarray(value)
-    if flags is None or flags.dtype != bool or flags.shape not in shapes:
-        got = "None" if flags is None else f"dtype {flags.dtype} and shape {flags.shape}"
-        wanted = " or ".join(map(str, shapes))
-        raise ValueError(f"{method} returned {got}. Give {meaning}: dtype bool and shape {wanted}.")
 
 
 def _settle(what: str, origin: str, shapes: Shapes, updates: dict[str, Callable[[PyTree], PyTree]]) -> Shapes:

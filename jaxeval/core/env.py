@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from jaxeval.core.spaces import Discrete, Space
+from jaxeval.core.spaces import Space, all_legal
 from jaxeval.core.static_fields import settle_fields
 from jaxeval.core.trees import PyTree
 
@@ -19,7 +19,7 @@ class Outcome(struct.PyTreeNode):
         reward: `[players]` reward of each seat.
         terminated: one flag, or `[players]` flags: the rules of the game have ended it.
         truncated: likewise, for a game that is cut short. The evaluator cuts at `max_steps` by itself.
-        metrics: arrays by name, summed over the episode unless `Env.max_metrics` names them.
+        metrics: arrays by name, summed over the episode unless the `Env` names another way.
     """
 
     reward: Any
@@ -35,6 +35,8 @@ class Env(struct.PyTreeNode):
         num_players: the number of seats. A class attribute, a property or a field.
         max_steps: the calls of `step` after which the evaluator truncates an episode. Likewise.
         max_metrics: the metrics to report as their maximum over an episode, such as success on any step.
+        mean_metrics: likewise, as their mean over its steps.
+        last_metrics: likewise, as their value on its last step.
     """
 
     if TYPE_CHECKING:
@@ -45,18 +47,22 @@ class Env(struct.PyTreeNode):
         def max_steps(self) -> int: ...
         @property
         def max_metrics(self) -> tuple[str, ...]: ...
+        @property
+        def mean_metrics(self) -> tuple[str, ...]: ...
+        @property
+        def last_metrics(self) -> tuple[str, ...]: ...
     else:
-        max_metrics = ()
+        max_metrics = mean_metrics = last_metrics = ()
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
-        settle_fields(cls, "num_players", "max_steps", "max_metrics")
+        settle_fields(cls, "num_players", "max_steps", "max_metrics", "mean_metrics", "last_metrics")
         super().__init_subclass__(**kwargs)
 
     def reset(self, key: jax.Array) -> PyTree:
         """Returns the state in which an episode starts."""
         raise NotImplementedError(f"{type(self).__name__} must define reset(key).")
 
-    def step(self, key: jax.Array, state: PyTree, actions: tuple[jax.Array, ...]) -> tuple[PyTree, Outcome]:
+    def step(self, key: jax.Array, state: PyTree, actions: tuple[Any, ...]) -> tuple[PyTree, Outcome]:
         """Plays one action per seat and never resets. A seat that is not to move sends zeros."""
         raise NotImplementedError(f"{type(self).__name__} must define step(key, state, actions).")
 
@@ -65,17 +71,19 @@ class Env(struct.PyTreeNode):
         raise NotImplementedError(f"{type(self).__name__} must define observe(state, seat).")
 
     def action_space(self, seat: int) -> Space:
-        """Returns the `Discrete` or `Box` actions of `seat`."""
+        """Returns the actions of `seat`: a `Discrete`, a `MultiDiscrete` or a `Box`, or a dict or a tuple of those."""
         raise NotImplementedError(f"{type(self).__name__} must define action_space(seat).")
 
     def to_move(self, state: PyTree) -> jax.Array:
         """Returns `[players]` flags of the seats that act now. By default, everyone."""
         return jnp.ones(self.num_players, bool)
 
-    def legal_actions(self, state: PyTree, seat: int) -> jax.Array | None:
-        """Returns `[n]` flags of the actions that `seat` may play, or None for a `Box`. By default, all."""
-        space = self.action_space(seat)
-        return jnp.ones(space.n, bool) if isinstance(space, Discrete) else None
+    def legal_actions(self, state: PyTree, seat: int) -> Any:
+        """Returns `[n]` flags of the actions that `seat` may play, or None for a `Box`. By default, all.
+
+        `MultiDiscrete` describes its own masks. A dict or a tuple of spaces has a dict or a tuple of masks.
+        """
+        return all_legal(self.action_space(seat))
 
     def next_episode(self, key: jax.Array, state: PyTree, episode: jax.Array) -> PyTree:
         """Returns the start of `episode` (1, 2, ...) from the last `state` of the one before. By default, a reset."""

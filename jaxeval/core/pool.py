@@ -1,6 +1,7 @@
 """A population of agents, line-ups or tasks."""
 
 import collections
+import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -73,8 +74,12 @@ class Pool(struct.PyTreeNode):
         group: str | Sequence[str] | None = None,
         labels: PyTree = None,
     ) -> Self:
-        """Makes a pool from one pytree whose leaves all have a leading `[member]` axis. The options are `of`'s."""
+        """Makes a pool from one pytree whose leaves all have a leading `[member]` axis. The options are `of`'s.
+
+        A field with `metadata={"shared": True}` may lack that axis, as the first memory of an adapted policy may.
+        """
         _kind(member)
+        member = _with_shared_fields_stacked(member)
         shapes = {jax.tree_util.keystr(path): np.shape(leaf) for path, leaf in jax.tree.leaves_with_path(member)}
         sizes = {shape[:1] for shape in shapes.values()}
         if len(sizes) != 1 or sizes == {()}:
@@ -185,8 +190,24 @@ def require_array_leaves(member: PyTree) -> None:
             where = f"{type(member).__name__}{jax.tree_util.keystr(path)}"
             raise TypeError(
                 f"{where} is a {type(leaf).__name__}, where an array was expected. Subclass jaxeval.Agent or "
-                "jaxeval.Env, and declare any field that is not an array with flax.struct.field(pytree_node=False)."
+                "jaxeval.Env, and declare any field that is not an array with flax.struct.field(pytree_node=False). "
+                "A function or an equinox module becomes an agent through jaxeval.adapters.from_function."
             )
+
+
+def _with_shared_fields_stacked(member: PyTree) -> PyTree:
+    if type(member) is tuple:
+        return tuple(map(_with_shared_fields_stacked, member))
+    fields = dataclasses.fields(member) if dataclasses.is_dataclass(member) else ()
+    shared = {field.name: getattr(member, field.name) for field in fields if field.metadata.get("shared")}
+    own = jax.tree.leaves(dataclasses.replace(member, **dict.fromkeys(shared))) if shared else []
+    if not own:
+        return member
+    axis = np.shape(own[0])[:1]
+    for name, value in shared.items():
+        if any(np.shape(leaf)[:1] != axis for leaf in jax.tree.leaves(value)):
+            shared[name] = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, axis + np.shape(leaf)), value)
+    return dataclasses.replace(member, **shared)
 
 
 def _kind(member: PyTree, skip_axes: int = 0) -> Any:

@@ -10,6 +10,7 @@ from jaxeval.core import trees
 from jaxeval.core.contracts import GameShapes, game_shapes
 from jaxeval.core.env import Env
 from jaxeval.core.history import HistorySpec
+from jaxeval.core.spaces import no_action
 from jaxeval.core.trees import PyTree
 
 
@@ -56,10 +57,10 @@ def blank_record(env: Env, shapes: GameShapes, seat: int, spec: HistorySpec) -> 
         raise ValueError(f"drop_metric is {spec.drop_metric!r}, but the scalar metrics of {name} are {scalars}.")
     fields = {
         "obs": trees.zeros(shapes.obs[seat]),
-        "actions": env.action_space(seat).no_action(),
+        "actions": no_action(env.action_space(seat)),
         "rewards": jnp.zeros((), shapes.outcome.reward.dtype),
         "peer_obs": tuple(trees.zeros(shapes.obs[peer]) for peer in peers),
-        "peer_actions": tuple(env.action_space(peer).no_action() for peer in peers),
+        "peer_actions": tuple(no_action(env.action_space(peer)) for peer in peers),
         "meta_time": jnp.float32(0),
     }
     peer_acted = jnp.zeros(len(peers), bool) if records_peers else None

@@ -13,7 +13,8 @@ class Step(struct.PyTreeNode):
 
     The step axis has `max_steps + 1` rows, by the longest task. After the `valid` rows comes one that holds the last
     state, observations and memory; the rest are zeros. A field that belongs to a pool of several kinds is a dict by
-    index of kind, with zeros where another kind played.
+    index of kind, with zeros where another kind played. Where `seat` is a team, the last four fields are dicts by seat,
+    with zeros in the cases where the other side has that seat.
 
     Attributes:
         valid: whether a step was played.
@@ -35,9 +36,9 @@ class Step(struct.PyTreeNode):
     valid: jax.Array
     state: PyTree
     obs: tuple[PyTree, ...]
-    legal_actions: tuple[jax.Array | None, ...]
+    legal_actions: tuple[Any, ...]
     acted: jax.Array
-    actions: tuple[jax.Array, ...]
+    actions: tuple[Any, ...]
     rewards: jax.Array
     terminated: jax.Array
     truncated: jax.Array

@@ -14,9 +14,11 @@ _LARGE = 2**16
 
 def digests_of(job: Job) -> jax.Array:
     """Returns `[case, run, 2]` words, of the game and of the opponents. They are by run so that results join."""
-    num_players = job.tasks.kinds[0].num_players
-    line_ups = job.opponents.replace(kinds=tuple(line_up(kind, num_players) for kind in job.opponents.kinds))
+    num_others = job.tasks.kinds[0].num_players - min(len(cohort.team) for cohort in job.cohorts)
+    line_ups = job.opponents.replace(kinds=tuple(line_up(kind, num_others) for kind in job.opponents.kinds))
     tasks, opponents = (jnp.broadcast_to(_by_member(party), job.num_members) for party in (job.tasks, line_ups))
+    if job.self_play:
+        opponents *= 0  # They are part of what is evaluated.
     if job.switching is not None:
         opponents += _digest(opponents)  # A case may meet any of them.
     by_case = jnp.tile(jnp.stack([tasks, opponents], -1), (job.num_cases // job.num_members, 1))

@@ -1,7 +1,8 @@
 """An evaluation as the compiled loop gets it: checked, without names, and with its cases gathered into cohorts."""
 
+import numbers
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import jax
 import numpy as np
@@ -17,6 +18,9 @@ from jaxeval.core.trees import PyTree
 from jaxeval.engine import budget
 from jaxeval.engine.keys import root_key
 from jaxeval.engine.switching import checked_switching
+from jaxeval.results.protocol import Cases, Seat, team_of
+
+GivenHistory: TypeAlias = HistorySpec | History | dict[int, History] | None
 
 
 class Party(struct.PyTreeNode):
@@ -57,16 +61,21 @@ class Cohort(struct.PyTreeNode):
     """
 
     cases: Any
-    seat: int = struct.field(pytree_node=False)
+    seat: Seat = struct.field(pytree_node=False)
     env_kind: int = struct.field(pytree_node=False)
     agent_kind: int = struct.field(pytree_node=False)
     opponent_kind: int | None = struct.field(pytree_node=False)
+
+    @property
+    def team(self) -> tuple[int, ...]:
+        return team_of(self.seat)
 
 
 class Job(struct.PyTreeNode):
     """The arguments of `evaluate`. The static part is all that decides whether it compiles anew.
 
     Attributes:
+        keyed_as: `[case]` the index that the keys of each case come from; None for its own.
         device: where it runs, or the first device of the mesh.
         platform: that device's, such as "cpu".
     """
@@ -76,9 +85,12 @@ class Job(struct.PyTreeNode):
     agents: Party
     opponents: Party
     cohorts: tuple[Cohort, ...]
-    history: History | HistorySpec | None
+    history: GivenHistory
     switching: Switching | None
     first_run: Any
+    discount: Any
+    keyed_as: Any
+    self_play: bool = struct.field(pytree_node=False)
     num_members: int = struct.field(pytree_node=False)
     num_runs: int = struct.field(pytree_node=False)
     num_episodes: int = struct.field(pytree_node=False)
@@ -100,31 +112,36 @@ class Job(struct.PyTreeNode):
 def make_job(
     key: jax.Array,
     parties: tuple[Party, Party, Party],
-    seats: tuple[int, ...],
+    cases: Cases,
     *,
     num_episodes: int,
     num_runs: int,
-    history: HistorySpec | History | None,
+    history: GivenHistory,
     batch_size: int | None,
     share_randomness: bool = False,
     progress: bool = False,
     switching: Switching | None = None,
     record: bool | Callable[[Step], Any] | None = None,
     return_history: bool = False,
-    first_run: int = 0,
+    first_run: Any = 0,
+    discount: float | None = None,
+    self_play: bool = False,
     driver: str | None = None,
 ) -> Job:
     """Checks the options of `evaluate`. The `parties` are the tasks, the agents and the opponents."""
     key, num_members = root_key(key), max((len(one.row_of) for one in parties if one.row_of is not None), default=1)
     num_episodes, num_runs = positive_int("num_episodes", num_episodes), positive_int("num_runs", num_runs)
-    shape = (num_members * len(seats), num_runs, num_episodes)
-    _check_history(history, shape[:2])
+    shape, seats = (len(cases), num_runs, num_episodes), cases.seats
+    if isinstance(history, dict) and not history.keys() <= {seat for one in seats for seat in team_of(one)}:
+        raise ValueError(f"history has the seats {list(history)}, but the agent takes {list(seats)}. Use those.")
+    for one in history.values() if isinstance(history, dict) else [history]:
+        _check_history(one, shape[:2])
     if switching is not None:
-        if parties[2].row_of is None:
+        if parties[2].row_of is None or self_play:
             raise ValueError("switching needs a pool of opponents to switch between. Pass a list, a dict or a Pool.")
         switching = checked_switching(switching, shape, num_members)
-    if not is_int(first_run) or not 0 <= int(first_run) <= 2**31 - num_runs:
-        raise ValueError(f"first_run must be a Python int from 0 to {2**31 - num_runs:,}, got {first_run!r}.")
+    if not (discount is None or (isinstance(discount, numbers.Real) and 0 <= float(discount) <= 1)):
+        raise ValueError(f"discount must be a Python number from 0 to 1, got {discount!r}.")
     if driver not in (None, "lockstep", "streaming"):
         raise ValueError(f"driver must be 'lockstep' or 'streaming', or None to have it chosen, got {driver!r}.")
     device, platform = budget.device_in_use((key, parties, history))
@@ -134,7 +151,10 @@ def make_job(
         cohorts=_cohorts(parties, num_members, seats, switches=switching is not None),
         history=history,
         switching=switching,
-        first_run=np.int32(first_run),
+        first_run=_checked_first_run(first_run, num_runs),
+        discount=None if discount is None else float(discount),
+        keyed_as=None if cases.keyed_as is None else np.array(cases.keyed_as, np.int32),
+        self_play=self_play,
         num_members=num_members,
         num_runs=num_runs,
         num_episodes=num_episodes,
@@ -149,7 +169,7 @@ def make_job(
     )
 
 
-def _cohorts(parties: tuple[Party, ...], size: int, seats: tuple[int, ...], switches: bool) -> tuple[Cohort, ...]:
+def _cohorts(parties: tuple[Party, ...], size: int, seats: tuple[Seat, ...], switches: bool) -> tuple[Cohort, ...]:
     counts = [len(party.kinds) for party in parties]
     kinds = [np.zeros(size, int) if party.kind_of is None else party.kind_of for party in parties]
     if switches:
@@ -164,6 +184,14 @@ def _cohorts(parties: tuple[Party, ...], size: int, seats: tuple[int, ...], swit
             for i, seat in enumerate(seats)
         ]
     return tuple(cohorts)
+
+
+def _checked_first_run(first_run: Any, num_runs: int) -> Any:
+    if not is_concrete(first_run) and first_run.shape == () and first_run.dtype.kind in "iu":
+        return first_run.astype(np.int32)
+    if not is_int(first_run) or not 0 <= int(first_run) <= 2**31 - num_runs:
+        raise ValueError(f"first_run must be an integer from 0 to {2**31 - num_runs:,}, got {first_run!r}.")
+    return np.int32(first_run)
 
 
 def _check_history(history: Any, cases_by_runs: tuple[int, int]) -> None:

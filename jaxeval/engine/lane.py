@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from jaxeval.core import trees
+from jaxeval.core import spaces, trees
 from jaxeval.core.agent import Agent, Decision
 from jaxeval.core.contracts import GameShapes, game_shapes, standard_outcome
 from jaxeval.core.env import Env, Outcome
@@ -27,6 +27,7 @@ from jaxeval.engine.pairing import blamed, line_up
 from jaxeval.engine.player import Player, PlayerState
 from jaxeval.engine.switching import opponents_met
 
+DISCOUNTED = "discounted_return"
 _LARGE_MEMORY = 4096  # Bytes.
 
 
@@ -61,6 +62,8 @@ class EpisodeState(struct.PyTreeNode):
         terminated: likewise.
         invalid: whether an illegal action has spoilt the episode.
         returns: by seat.
+        discounted: likewise, for the seats of the team; empty without a discount.
+        team_steps: the steps on which any of a team of several decided; else None.
         metrics: by name.
         trajectory: `[step, ...]` the recording, or None.
     """
@@ -74,6 +77,8 @@ class EpisodeState(struct.PyTreeNode):
     terminated: jax.Array
     invalid: jax.Array
     returns: tuple[totals.Total, ...]
+    discounted: tuple[totals.Total, ...]
+    team_steps: jax.Array | None
     metrics: dict[str, totals.Total]
     trajectory: PyTree = None
 
@@ -86,7 +91,7 @@ class Lane:
     """What stays fixed while the runs of one case are played. Weights are here, so they are never copied per game.
 
     Attributes:
-        players: the evaluated agent, then its opponents. Where these switch across kinds, a seat has one of each.
+        players: the evaluated team, then its opponents. Where these switch across kinds, a seat has one of each.
     """
 
     job: Job
@@ -100,16 +105,20 @@ class Lane:
     def checked(cls, job: Job, cohort: Cohort) -> Self:
         """Returns the lane of the cohort's first case, having checked the contracts of its game and its players."""
         member = cohort.cases[0] % job.num_members
-        env, agent = job.tasks.member(cohort.env_kind, member), job.agents.member(cohort.agent_kind, member)
+        env, players = job.tasks.member(cohort.env_kind, member), []
         with blamed("env", cohort.env_kind):
             shapes = game_shapes(env, job.key)
-        with blamed("agent", cohort.agent_kind, cohort.seat):
-            players = [Player.checked(job.key, env, shapes, agent, cohort.seat, history=_given_history(job, 0, 0))]
+        if job.discount is not None and DISCOUNTED in shapes.reductions:
+            raise ValueError(f"discount= adds the metric {DISCOUNTED!r}, which the game has already. Rename that one.")
+        for seat, agent in zip(cohort.team, _team(job, cohort, member), strict=True):
+            with blamed("agent", cohort.agent_kind, seat):
+                history = _given_history(job, seat, 0, 0)
+                players.append(Player.checked(job.key, env, shapes, agent, seat, history=history))
+        if job.return_history and all(player.spec is None for player in players):
+            raise ValueError(f"return_history is set, but {type(agent).__name__} has no history. Pass a HistorySpec.")
         for kind, seat, peer in _opponents(job, cohort, member, env.num_players):
             with blamed("opponents", kind, seat):
                 players.append(Player.checked(job.key, env, shapes, peer, seat, kind))
-        if job.return_history and players[0].spec is None:
-            raise ValueError(f"return_history is set, but {type(agent).__name__} has no history. Pass a HistorySpec.")
         return cls(job, cohort, cohort.cases[0], env, shapes, tuple(players))
 
     @classmethod
@@ -117,9 +126,13 @@ class Lane:
         """Returns the lane of any case of a cohort whose players have been `checked`."""
         member = case % job.num_members
         env, peers = job.tasks.member(cohort.env_kind, member), _opponents(job, cohort, member, len(shapes.obs))
-        agents = job.agents.member(cohort.agent_kind, member), *(peer for *_, peer in peers)
+        agents = *_team(job, cohort, member), *(peer for *_, peer in peers)
         players = tuple(player.playing(env, agent) for player, agent in zip(checked, agents, strict=True))
         return cls(job, cohort, case, env, shapes, players)
+
+    @property
+    def team_size(self) -> int:
+        return len(self.cohort.team)
 
     @property
     def remembers(self) -> bool:
@@ -129,12 +142,14 @@ class Lane:
     def begin_run(self, run: jax.Array) -> RunState:
         """Returns the start of the run at this index of the job: no memory yet, and an empty or given history."""
         job, met = self.job, None
-        case = None if job.share_randomness else self.case
+        case = None if job.share_randomness else self.case if job.keyed_as is None else job.keyed_as[self.case]
         streams = streams_of(job.key, case, job.first_run + run, self.env.num_players)
         if job.switching is not None:
             met = opponents_met(job.switching, streams, self.case, run, job.num_episodes, job.num_members)
-        agent, *opponents = self.players
-        players = agent.begin_run(_given_history(job, self.case, run)), *(one.begin_run(None) for one in opponents)
+        players = tuple(
+            one.begin_run(_given_history(job, one.seat, self.case, run) if index < self.team_size else None)
+            for index, one in enumerate(self.players)
+        )
         return RunState(streams, met, jnp.int32(0), trees.zeros(self.shapes.state), players)
 
     def begin_episode(self, run: RunState) -> EpisodeState:
@@ -144,10 +159,11 @@ class Lane:
         state = self.blank_episode(run.replace(game=self.reset(run)))
         players = []
         for index, (player, own) in enumerate(zip(self.seated(state), run.players, strict=True)):
-            if index and run.met is not None and own.history is not None:
+            is_opponent = index >= self.team_size
+            if is_opponent and run.met is not None and own.history is not None:
                 own = own.replace(history=trees.select(switched, own.history.clear(), own.history))
             key = key_for(run.streams, Purpose.INIT, run.episode, seat=player.seat)
-            players.append(player.begin_episode(key, own, arrives=switched if index else first))
+            players.append(player.begin_episode(key, own, arrives=switched if is_opponent else first))
         return state.replace(run=state.run.replace(players=tuple(players)))
 
     def step(self, state: EpisodeState) -> EpisodeState:
@@ -163,7 +179,7 @@ class Lane:
         actions = list(trees.zeros(self.shapes.actions))
         for player, own, seen in zip(players, run.players, witnessed, strict=True):
             own = player.before_step(own, seen)
-            decision, memory = self._decide(player, own, state, moves[player.seat] & player.active, alive[player.seat])
+            decision, memory = self._decide(player, own, state, moves[player.seat], alive[player.seat])
             actions[player.seat] = trees.select(player.active, decision.action, actions[player.seat])
             owns.append(own.replace(memory=memory))
             decisions.append(decision)
@@ -171,14 +187,14 @@ class Lane:
         invalid = state.invalid
         for seat in seats:
             legal = env.legal_actions(run.game, seat) if self.shapes.masked[seat] else None
-            invalid |= moves[seat] & ~env.action_space(seat).contains(actions[seat], legal)  # type: ignore[arg-type]
+            invalid |= moves[seat] & ~spaces.contains(env.action_space(seat), actions[seat], legal)
 
         game, outcome = self.advance(state, tuple(actions))
         terminated = state.alive & outcome.terminated
         truncated = state.alive & ~terminated & (outcome.truncated | (state.time + 1 == env.max_steps))
         rewards = [jnp.where(alive[seat], outcome.reward[seat], 0) for seat in seats]
         metrics = {
-            name: (totals.raise_to if name in self.shapes.max_metrics else totals.add)(total, outcome.metrics[name])
+            name: totals.take_in(self.shapes.reductions[name], total, outcome.metrics[name])
             for name, total in state.metrics.items()
         }
 
@@ -190,9 +206,15 @@ class Lane:
 
         observe = functools.cache(lambda seat: self.shapes.observe(env, run.game, seat))
         owns = [
-            player.after_step(own, seen, observe, tuple(actions), rewards[player.seat])
+            player.after_step(own, seen, observe, tuple(actions), rewards[player.seat], alive[player.seat])
             for player, own, seen in zip(players, owns, witnessed, strict=True)
         ]
+        # A reward belongs to the seat's latest decision.
+        discounted = tuple(
+            totals.add(total, rewards[seat] * self.job.discount ** jnp.maximum(own.step - 1.0, 0))
+            for total, seat, own in zip(state.discounted, self.cohort.team, owns, strict=False)
+        )
+        team_moves = functools.reduce(jnp.logical_or, (moves[seat] for seat in self.cohort.team))
         return state.replace(
             run=run.replace(
                 game=trees.select(playing, game, run.game) if self._shows_end else game, players=tuple(owns)
@@ -204,39 +226,53 @@ class Lane:
             terminated=state.terminated | terminated,
             invalid=invalid,
             returns=tuple(map(totals.add, state.returns, rewards)),
+            discounted=discounted,
+            team_steps=None if state.team_steps is None else state.team_steps + team_moves,
             metrics=trees.select(playing, metrics, state.metrics),
             trajectory=trajectory,
         )
 
     def end_episode(self, state: EpisodeState) -> tuple[RunState, dict[str, Any]]:
         """Shows each player the end. Also returns this episode's entries of the `Result`, by field."""
-        run, seat, sums = state.run, self.cohort.seat, [total[0] for total in state.returns]
+        run, team, sums = state.run, self.cohort.team, [total[0] for total in state.returns]
         invalid = state.invalid | ~functools.reduce(jnp.logical_and, map(jnp.isfinite, sums))
         returns = jnp.where(invalid, jnp.nan, jnp.stack(sums))
-        metrics = {name: jnp.where(invalid, jnp.nan, total[0]) for name, total in state.metrics.items()}
+        reduced = {
+            name: totals.final(self.shapes.reductions[name], total, state.num_steps)
+            for name, total in state.metrics.items()
+        }
+        if state.discounted:
+            reduced[DISCOUNTED] = _mean([total[0] for total in state.discounted])
+        metrics = {name: jnp.where(invalid, jnp.nan, value) for name, value in reduced.items()}
         players = tuple(
             player.end_episode(own, state.seen_by(player.seat), run.episode, returns, metrics)
             for player, own in zip(self.seated(state), run.players, strict=True)
         )
         entries = {
-            "returns": returns[seat],
-            "lengths": run.players[0].step,
-            "truncated": ~_of_seat(state.terminated, seat),
+            "returns": _mean([returns[seat] for seat in team]),
+            "lengths": run.players[0].step if state.team_steps is None else state.team_steps,
+            "truncated": ~functools.reduce(jnp.logical_and, (_of_seat(state.terminated, seat) for seat in team)),
             "invalid": invalid,
             "seat_returns": returns,
             "metrics": metrics,
         }
         if run.met is not None:
             entries["switches"] = run.met[run.episode]
-        if (history := players[0].history) is not None:
-            entries |= {"history_cleared": history.cleared, "reward_dropped": history.reward_dropped}
+        if histories := [own.history for own in players[: len(team)] if own.history is not None]:
+            entries["history_cleared"] = functools.reduce(jnp.logical_or, (one.cleared for one in histories))
+            entries["reward_dropped"] = functools.reduce(jnp.logical_or, (one.reward_dropped for one in histories))
         if self.job.record is not None:
             entries["trajectory"] = recording.written(state.trajectory, state.num_steps, self._last_row(state))
         return run.replace(episode=run.episode + 1, players=players), entries
 
     def run_entries(self, run: RunState) -> dict[str, Any]:
         """Returns the entries of the `Result` that a finished run has once."""
-        return {"history": run.players[0].history} if self.job.return_history else {}
+        if not self.job.return_history:
+            return {}
+        if not isinstance(self.cohort.seat, tuple):
+            return {"history": run.players[0].history}
+        owns = zip(self.cohort.team, run.players, strict=False)
+        return {"history": {seat: own.history for seat, own in owns if own.history is not None}}
 
     def kept(self, run: RunState) -> PyTree:
         """Returns what `skip_to` needs to go on with a run."""
@@ -246,7 +282,8 @@ class Lane:
     def skip_to(self, run: RunState, episode: Any, kept: PyTree) -> RunState:
         """Takes a run from its start to `episode`. If the lane `remembers`, that needs what was `kept` there."""
         if kept is not None:
-            players, given = zip(self.players, run.players, kept[1], strict=True), isinstance(self.job.history, History)
+            players = zip(self.players, run.players, kept[1], strict=True)
+            given = isinstance(self.job.history, History | dict)
             owns = tuple(player.skip_to(own, episode, own_kept, given) for player, own, own_kept in players)
             run = run.replace(game=kept[0] if self.shapes.carries_over else run.game, players=owns)
         return run.replace(episode=jnp.asarray(episode, jnp.int32))
@@ -269,11 +306,11 @@ class Lane:
             terminated=blank.terminated,
             invalid=invalid,
             returns=tuple(totals.start(zero, env.max_steps) for zero in blank.reward),
+            discounted=(totals.start(blank.reward[0], env.max_steps),) * self.team_size * (job.discount is not None),
+            team_steps=jnp.int32(0) if self.team_size > 1 else None,
             metrics={
-                name: (jnp.full_like(zero, -jnp.inf),)
-                if name in self.shapes.max_metrics
-                else totals.start(zero, env.max_steps, of_flags=name in self.shapes.flag_metrics)
-                for name, zero in blank.metrics.items()
+                name: totals.start_metric(how, blank.metrics[name], env.max_steps, name in self.shapes.flag_metrics)
+                for name, how in self.shapes.reductions.items()
             },
         )
         if job.record is None:
@@ -285,9 +322,9 @@ class Lane:
         """Returns the players of this episode."""
         if (met := state.run.met) is None:
             return self.players
-        party, (agent, *others) = self.job.opponents, self.players
+        party, others = self.job.opponents, self.players[self.team_size :]
         kind = None if len(party.kinds) == 1 else party.kind_of[met[state.run.episode]]
-        return agent, *(
+        return *self.players[: self.team_size], *(
             dataclasses.replace(player, agent=peer, active=kind is None or kind == player.kind)
             for player, peer in zip(others, state.opponents, strict=True)
         )
@@ -304,7 +341,7 @@ class Lane:
 
         return jax.lax.cond(run.episode == 0, reset, carry_on) if self.shapes.carries_over else reset()
 
-    def advance(self, state: EpisodeState, actions: tuple[jax.Array, ...]) -> tuple[PyTree, Outcome]:
+    def advance(self, state: EpisodeState, actions: tuple[PyTree, ...]) -> tuple[PyTree, Outcome]:
         """Returns the game after these actions."""
         key = key_for(state.run.streams, Purpose.STEP, state.run.episode, state.time)
         game, outcome = self.env.step(key, state.run.game, actions)
@@ -319,10 +356,12 @@ class Lane:
     def _decide(
         self, player: Player, own: PlayerState, state: EpisodeState, moves: jax.Array, alive: jax.Array
     ) -> tuple[Decision, PyTree]:
-        run, idle = state.run, player.idle(own)
+        run, idle, moves = state.run, player.idle(own), moves & player.active
+        waits = self.shapes.takes_turns and not player.agent.steps_off_turn
+        runs = alive & player.active if player.agent.steps_off_turn else moves
         # Memory that ends with its episode need not be held once that is over.
         lasts = player.agent.memory_span == "run" or self.job.record is not None
-        takes_new = moves if lasts else moves | ~alive if self.shapes.takes_turns else True
+        takes_new = runs if lasts else runs | ~alive if waits else True
 
         def decide(takes_new: Any) -> tuple[Decision, PyTree]:
             key = key_for(run.streams, Purpose.ACT, run.episode, state.time, seat=player.seat)
@@ -336,8 +375,8 @@ class Lane:
         if takes_new is not True and trees.num_bytes(player.shapes.memory) > _LARGE_MEMORY:
             # With the old memory out of use, a cache is written in place.
             act = functools.partial(jax.lax.cond, trees.in_any_game(~takes_new), act, lambda: decide(True))
-        if self.shapes.takes_turns or player.active is not True:
-            return jax.lax.cond(trees.in_any_game(moves), act, lambda: idle)
+        if waits or player.active is not True:
+            return jax.lax.cond(trees.in_any_game(runs), act, lambda: idle)
         return act()
 
     def _row(self, state: EpisodeState, *played: Any) -> PyTree:
@@ -352,19 +391,28 @@ class Lane:
         return self._row(state, jnp.bool_(False), jnp.zeros(self.env.num_players, bool), actions, idle, outcome)
 
 
+def _team(job: Job, cohort: Cohort, index: jax.Array) -> tuple[Agent, ...]:
+    return line_up(job.agents.member(cohort.agent_kind, index), len(cohort.team))
+
+
 def _opponents(job: Job, cohort: Cohort, index: jax.Array, num_players: int) -> list[tuple[int, int, Agent]]:
     """Lists (kind, seat, agent) for every kind that may play. The member at `index` is among them."""
-    seats = [seat for seat in range(num_players) if seat != cohort.seat]
+    seats = [seat for seat in range(num_players) if seat not in cohort.team]
     return [
         (kind, seat, peer)
         for kind in (range(len(job.opponents.kinds)) if cohort.opponent_kind is None else [cohort.opponent_kind])
-        for seat, peer in zip(seats, line_up(job.opponents.member(kind, index), num_players), strict=True)
+        for seat, peer in zip(seats, line_up(job.opponents.member(kind, index), len(seats)), strict=False)
     ]
 
 
-def _given_history(job: Job, case: Any, run: Any) -> Any:
-    history = job.history
+def _given_history(job: Job, seat: int, case: Any, run: Any) -> Any:
+    history = job.history.get(seat) if isinstance(job.history, dict) else job.history
     return trees.take(history, (case, run)[: history.num_finished.ndim]) if isinstance(history, History) else history
+
+
+def _mean(values: list[jax.Array]) -> jax.Array:
+    """Measured from the first value, so that a reward that all share comes out as it is."""
+    return values[0] + sum(value - values[0] for value in values[1:]) / len(values) if values[1:] else values[0]
 
 
 def _of_seat(flags: jax.Array, seat: int) -> jax.Array:

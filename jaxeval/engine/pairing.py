@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxeval._arguments import is_int
+from jaxeval._libraries import adapter_for
 from jaxeval._pools import kinds_of
 from jaxeval.core import trees
 from jaxeval.core.agent import Agent
@@ -15,15 +16,16 @@ from jaxeval.core.env import Env
 from jaxeval.core.pool import Pool
 from jaxeval.core.trees import PyTree
 from jaxeval.engine.job import Party
-from jaxeval.results.protocol import Cases, distinct_names
+from jaxeval.results.protocol import Cases, Seat, distinct_names, seat_text, team_of
 
 _MOST_NAMES = 3
 
 
-def pair_up(env: Any, agent: Any, opponents: Any, seat: int | str) -> tuple[tuple[Party, Party, Party], Cases, PyTree]:
+def pair_up(env: Any, agent: Any, opponents: Any, seat: Any) -> tuple[tuple[Party, Party, Party], Cases, PyTree]:
     """Checks the three pools or lone members. Returns them as parties, with the cases and their labels."""
-    num_players = _check_members(env, agent, opponents)
+    num_players, seats = _check_members(env, agent, opponents, seat)
     given = {"opponent": opponents, "task": env, "agent": agent}
+    opponents = agent if isinstance(opponents, str) else opponents
     pools = {noun: pool for noun, pool in given.items() if isinstance(pool, Pool)}
     if len({len(pool) for pool in pools.values()}) > 1:
         sizes = " and ".join(f"{len(pool)} {noun}s" for noun, pool in pools.items())
@@ -34,8 +36,8 @@ def pair_up(env: Any, agent: Any, opponents: Any, seat: int | str) -> tuple[tupl
     names, size = _joined([pool._names for pool in pools.values()]), max(map(len, pools.values()), default=1)
     cases = Cases(
         num_members=size,
-        seats=_seats(seat, num_players),
-        noun=next(iter(pools), "opponent" if num_players > 1 else "task"),
+        seats=seats,
+        noun=next(iter(pools), "opponent" if num_players > min(len(team_of(one)) for one in seats) else "task"),
         names=names,
         groups=_joined([pool._groups for pool in pools.values()]),
         pool_size=size,
@@ -48,21 +50,27 @@ def pair_up(env: Any, agent: Any, opponents: Any, seat: int | str) -> tuple[tupl
     return (Party.of(env), Party.of(agent), Party.of(opponents)), cases, labels
 
 
-def cross_up(env: Any, agent: Any, opponents: Any, seat: int | str) -> tuple[tuple[Party, Party, Party], Cases]:
-    """Makes a member of every pair, named after its opponent and grouped by its agent."""
+def cross_up(env: Any, agent: Any, opponents: Any, seat: Any, paired: bool) -> tuple[tuple[Party, Party, Party], Cases]:
+    """Makes a member of every pair, named after its opponent and grouped by its agent.
+
+    If `paired`, each row has the keys that it would have if its agent were evaluated alone.
+    """
     if isinstance(env, Pool) or not (isinstance(agent, Pool) and isinstance(opponents, Pool)):
         raise TypeError("cross_play takes one env and two pools: a Pool, a list or a dict of agents and of opponents.")
     rows, columns = np.indices([len(agent), len(opponents)]).reshape(2, -1)
     row_names, column_names = (distinct_names(pool.names, pool.groups) for pool in (agent, opponents))
+    _, seats = _check_members(env, agent, opponents, seat)
+    alone = columns + len(opponents) * np.arange(len(seats))[:, None]
     cases = Cases(
         num_members=len(rows),
-        seats=_seats(seat, _check_members(env, agent, opponents)),
+        seats=seats,
         noun="opponent",
         names=column_names * len(agent),
         groups=tuple(row_names[row] for row in rows),
         pool_size=len(opponents),
         pool_names=column_names,
         indices=tuple(columns.tolist()),
+        keyed_as=tuple(alone.ravel().tolist()) if paired else None,
     )
     return (Party.of(env), Party.of(agent, rows), Party.of(opponents, columns)), cases
 
@@ -99,61 +107,94 @@ def class_names(party: Party) -> str:
     return ", ".join(dict.fromkeys(_class_name(kind) for kind in party.kinds))
 
 
-def line_up(member: Agent | tuple[Agent, ...], num_players: int) -> tuple[Agent, ...]:
-    """Returns the agents of the other seats, in order. One agent takes them all."""
-    return member if isinstance(member, tuple) else (member,) * (num_players - 1)
+def line_up(member: Agent | tuple[Agent, ...], num_seats: int) -> tuple[Agent, ...]:
+    """Returns the agents of some seats, in order. One agent takes them all."""
+    return member if isinstance(member, tuple) else (member,) * num_seats
 
 
 def _class_name(member: PyTree) -> str:
     """A wrapper goes by the game that it holds as `env`, and an adapter by its `library_name`."""
+    if isinstance(member, tuple):
+        return " + ".join(dict.fromkeys(map(_class_name, member)))
     inner, name = getattr(member, "env", None), getattr(member, "library_name", type(member).__name__)
     return _class_name(inner) if isinstance(member, Env) and isinstance(inner, Env) else name
 
 
-def _check_members(env: Any, agent: Any, opponents: Any) -> int:
-    """Returns the number of players."""
-    envs, agents, line_ups = kinds_of(env, "env"), kinds_of(agent, "agent"), kinds_of(opponents, "opponents")
+def _check_members(env: Any, agent: Any, opponents: Any, seat: Any) -> tuple[int, tuple[Seat, ...]]:
+    """Returns the number of players, and the seats or teams."""
+    envs, agents = kinds_of(env, "env"), kinds_of(agent, "agent")
     for task in envs:
         _require_instance("env", task, Env)
-    for specialist in agents:
-        _require_instance("agent", specialist, Agent)
     counts = {env_size(task, "num_players") for task in envs}
     if len(counts) > 1:
         raise ValueError(f"The tasks of one pool need the same num_players, got {sorted(counts)}. Split the pool.")
     num_players, name = counts.pop(), type(envs[0]).__name__
-    for member in line_ups:
-        if num_players == 1 and member != ():
-            raise ValueError(f"{name} has one player, so it takes no opponents. Pass a pool of tasks as env instead.")
-        peers = line_up(member, num_players)
-        if not peers and num_players > 1:
-            raise ValueError(f"{name} has {num_players} players, so it needs opponents. For self-play, pass the agent.")
-        if len(peers) != num_players - 1:
+    seats = _seats(seat, num_players)
+    for member in agents:
+        for one in seats:
+            if len(team := line_up(member, len(team_of(one)))) != len(team_of(one)):
+                raise ValueError(
+                    f"A tuple as agent has one for each seat of a team, but there are {len(team)} for seat "
+                    f"{seat_text(one)}. Name as many seats, as in seat={tuple(range(len(team)))}; a list is a pool."
+                )
+        for specialist in line_up(member, 1):
+            _require_instance("agent", specialist, Agent)
+    vacancies = {num_players - len(team_of(one)) for one in seats} - {0}
+    if not isinstance(opponents, str):
+        for member in kinds_of(opponents, "opponents"):
+            _check_line_up(member, vacancies, num_players, name)
+    elif opponents != "self" or num_players == 1:
+        raise ValueError(f"opponents is a pool, 'self' for several players, or None for one. Got {opponents!r}.")
+    elif vacancies and any(isinstance(member, tuple) for member in agents):
+        raise ValueError("'self' puts copies of one agent in the other seats. With a tuple, pass the opponents.")
+    return num_players, seats
+
+
+def _check_line_up(member: Any, vacancies: set[int], num_players: int, name: str) -> None:
+    is_nobody = isinstance(member, tuple) and not member
+    if num_players == 1 and not is_nobody:
+        raise ValueError(f"{name} has one player, so it takes no opponents. Pass a pool of tasks as env instead.")
+    if not vacancies and not is_nobody:
+        raise ValueError(f"The team takes all {num_players} seats of {name}, so no opponent would play. Pass None.")
+    if vacancies and is_nobody:
+        raise ValueError(f"{name} has {num_players} players, so it needs opponents. For self-play, pass 'self'.")
+    for count in vacancies:
+        if len(peers := line_up(member, count)) != count:
             raise ValueError(
-                f"{name} has {num_players} players, so a line-up needs {num_players - 1} of them, got a tuple of "
-                f"{len(peers)}. A tuple fills the other seats of one game; a list is a pool."
+                f"{name} has {num_players} players, so a line-up needs {count} of them, got a tuple of "
+                f"{len(peers)}. A tuple fills the other seats of one game, and so does one agent; a list is a pool."
             )
         for peer in peers:
             _require_instance("opponents", peer, Agent)
-    return num_players
 
 
 def _require_instance(argument: str, value: Any, cls: type) -> None:
     if isinstance(value, cls):
         return
+    got, way_out = type(value).__name__, f"Subclass jaxeval.{cls.__name__}."
     if isinstance(value, type):
         got, way_out = f"the class {value.__name__}", f"Create an instance: {value.__name__}(...)."
-    else:
-        got, way_out = type(value).__name__, f"Subclass jaxeval.{cls.__name__}"
-        way_out += ", or wrap a function or a flax module with jaxeval.adapters." if cls is Agent else "."
+    elif (adapter := adapter_for(value)) is not None:
+        way_out = f"Wrap it with jaxeval.adapters.{adapter}."
+    elif cls is Agent:
+        way_out = f"{way_out[:-1]}, or wrap a function or a module with jaxeval.adapters."
     raise TypeError(f"{argument} must be a jaxeval.{cls.__name__} or a pool of them, got {got}. {way_out}")
 
 
-def _seats(seat: Any, num_players: int) -> tuple[int, ...]:
+def _seats(seat: Any, num_players: int) -> tuple[Seat, ...]:
     if isinstance(seat, str) and seat == "all":
         return tuple(range(num_players))
-    if not is_int(seat) or not 0 <= seat < num_players:
-        raise ValueError(f"seat must be 'all' or a Python int from 0 to {num_players - 1}, got {seat!r}.")
-    return (int(seat),)
+    listed = seat if isinstance(seat, list) else [seat]
+    teams = [tuple(one) if isinstance(one, tuple | list | range) else (one,) for one in listed]
+    if not (teams and all(teams) and all(is_int(one) and 0 <= one < num_players for team in teams for one in team)):
+        raise ValueError(
+            f"seat must be 'all', a Python int from 0 to {num_players - 1}, a tuple of those for a team, or a list of "
+            f"seats or teams, got {seat!r}."
+        )
+    teams = [tuple(map(int, team)) for team in teams]
+    if len(set(teams)) < len(teams) or any(len(set(team)) < len(team) for team in teams):
+        raise ValueError(f"seat={seat!r} names a seat or a team twice. Name each once.")
+    return tuple(team[0] for team in teams) if all(map(is_int, listed)) else tuple(teams)
 
 
 def _joined(columns: list[tuple[str, ...] | None]) -> tuple[str, ...] | None:

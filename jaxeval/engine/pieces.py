@@ -29,14 +29,14 @@ _digests = jax.jit(digests_of)
 
 
 def play(job: Job) -> dict[str, Any]:
-    """Returns the fields of the `Result` that the device gives: in pieces where that pays, else from one program."""
+    """Returns the fields of the `Result` and its warnings: in pieces where that pays, else from one program."""
     # Under jit, even what is made from known values is traced.
     leaves = jax.tree.leaves((job, jax.device_put(job.first_run)))
     on_host = all(map(_is_on_one_device, leaves)) and job.mesh is None and not jax.config.values["jax_disable_jit"]
     plan = make_plan(job, on_host * (budget.num_cores() if job.platform == "cpu" else 1))
     if not plan.num_workers or (fields := _play_in_pieces(job, plan)) is None:
         fields = play_job(job, make_plan(job, 0) if plan.num_workers else plan)
-    return fields | {"known_metrics": plan.known_metrics}
+    return fields | {"known_metrics": plan.known_metrics, "warnings": plan.warnings}
 
 
 @jax.jit(static_argnames="plan")

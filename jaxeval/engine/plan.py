@@ -81,6 +81,7 @@ class Plan:
     Attributes:
         entries: what the episodes of one run add to the result, `[episode, ...]`.
         closed: what the run as a whole adds. Under "carried", what each cohort takes to the next stretch.
+        warnings: what the user should know of this job.
         batch_size: the most games that one call plays at a time.
         num_episodes: the episodes that it plays: all, or a stretch that divides them.
         grid: the rows of cases and columns of runs that are played by calls of their own, from `num_workers` threads.
@@ -91,6 +92,7 @@ class Plan:
     entries: Shapes
     closed: Shapes
     known_metrics: KnownMetrics
+    warnings: tuple[str, ...]
     batch_size: int
     num_episodes: int
     grid: tuple[int, int]
@@ -131,7 +133,9 @@ def _make_plan(job: Job, max_workers: int) -> Plan:
     if num_episodes < job.num_episodes and (kept := {i: x.kept for i, x in enumerate(cohorts) if x.kept is not None}):
         closed["carried"] = kept
     entries = jax.eval_shape(lambda: trees.zeros(entries, num_episodes))
-    plan = Plan(cohorts, entries, closed, _known_metrics(lanes), batch_size, num_episodes, grid, workers)
+    plan = Plan(
+        cohorts, entries, closed, _known_metrics(lanes), _warnings(lanes), batch_size, num_episodes, grid, workers
+    )
     _require_memory(job, plan, limit)
     return plan
 
@@ -145,7 +149,7 @@ def _cohort_plan(lane: Lane) -> CohortPlan:
     held_bytes = trees.num_bytes((held, lane.shapes.obs))
     passing_bytes = lane.shapes.working_bytes + sum(player.shapes.working_bytes for player in lane.players)
     if job.switching is not None and not isinstance(job.switching, Schedule):  # Each run has its own opponent.
-        passing_bytes += trees.num_bytes([player.agent for player in lane.players[1:]])
+        passing_bytes += trees.num_bytes([player.agent for player in lane.players[lane.team_size :]])
     streams = (
         job.platform == "cpu"
         and not lane.shapes.has_even_length
@@ -204,8 +208,27 @@ def _require_memory(job: Job, plan: Plan, limit: float) -> None:
 
 def _known_metrics(lanes: list[Lane]) -> KnownMetrics:
     counts = frozenset.intersection(*(lane.shapes.flag_metrics for lane in lanes))
-    flags = [name for name in counts if all(name in one.shapes.max_metrics or one.env.max_steps == 1 for one in lanes)]
+    flags = [
+        name
+        for name in counts
+        if all(one.shapes.reductions[name] in ("max", "last") or one.env.max_steps == 1 for one in lanes)
+    ]
     return KnownMetrics(tuple(sorted(flags)), tuple(sorted(counts.difference(flags))))
+
+
+def _warnings(lanes: list[Lane]) -> tuple[str, ...]:
+    undecided = {
+        player.seat
+        for lane in lanes
+        for player in lane.players
+        if lane.shapes.takes_turns and player.agent.steps_off_turn is None and jax.tree.leaves(player.shapes.memory)
+    }
+    warning = (
+        f"The recurrent policy in seat {', '.join(map(str, sorted(undecided)))} runs only on its own turns. If it was "
+        "trained on every step of the game, as by JaxMARL, it plays other games than it did there. Give its adapter "
+        "steps_off_turn=True for that, or steps_off_turn=False if this is right."
+    )
+    return (warning,) if undecided else ()
 
 
 def _common_entries(first: dict[str, Shapes], second: dict[str, Shapes]) -> dict[str, Shapes]:

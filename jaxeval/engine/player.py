@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from jaxeval.core import trees
+from jaxeval.core import spaces, trees
 from jaxeval.core.agent import Agent, Decision, TimeStep
 from jaxeval.core.contracts import AgentShapes, GameShapes, agent_shapes, check_settings
 from jaxeval.core.env import Env
@@ -24,7 +24,7 @@ class PlayerState(struct.PyTreeNode):
     memory: PyTree
     history: History | None
     draft: Draft | None
-    prev_action: jax.Array
+    prev_action: PyTree
     prev_reward: jax.Array
     step: jax.Array
 
@@ -122,6 +122,8 @@ class Player:
         return self._before_any_step(memory, own.history)
 
     def timestep(self, own: PlayerState, state: PyTree, episode: jax.Array) -> TimeStep:
+        with jax.ensure_compile_time_eval():  # So that an agent can look at bounds that are constants.
+            action_space = self.env.action_space(self.seat)
         return TimeStep(
             obs=self.game.observe(self.env, state, self.seat),
             legal_actions=self.game.legal_actions(self.env, state, self.seat),
@@ -132,7 +134,7 @@ class Player:
             episode=episode,
             history=own.history,
             state=state if self.agent.sees_state else None,
-            action_space=self.env.action_space(self.seat),
+            action_space=action_space,
         )
 
     def before_step(self, own: PlayerState, moves: list[jax.Array]) -> PlayerState:
@@ -143,7 +145,7 @@ class Player:
 
     def act(self, key: jax.Array, memory: PyTree, timestep: TimeStep) -> tuple[Decision, PyTree]:
         decision, memory = self.agent.act(key, memory, timestep)
-        action = jnp.asarray(decision.action, self.game.actions[self.seat].dtype)
+        action = spaces.as_action(self.env.action_space(self.seat), decision.action)
         return Decision(action, trees.cast(decision.extras, self.shapes.extras)), trees.cast(memory, self.shapes.memory)
 
     def idle(self, own: PlayerState) -> tuple[Decision, PyTree]:
@@ -154,15 +156,16 @@ class Player:
         own: PlayerState,
         moves: list[jax.Array],
         observe: Callable[[int], PyTree],
-        actions: tuple[jax.Array, ...],
+        actions: tuple[PyTree, ...],
         reward: jax.Array,
+        alive: jax.Array,
     ) -> PlayerState:
         acted = moves[self.seat]
         if self._writer is not None and own.draft is not None:
             own = own.replace(draft=self._writer.after_step(own.draft, moves, observe, actions, reward))
         return own.replace(
-            prev_action=jnp.where(acted, actions[self.seat], own.prev_action),
-            prev_reward=jnp.where(acted, 0, own.prev_reward) + reward,
+            prev_action=trees.select(acted, actions[self.seat], own.prev_action),
+            prev_reward=jnp.where(alive if self.agent.steps_off_turn else acted, 0, own.prev_reward) + reward,
             step=own.step + acted,
         )
 
@@ -188,7 +191,7 @@ class Player:
             memory=memory,
             history=history,
             draft=None if self._writer is None else self._writer.start(),
-            prev_action=self.env.action_space(self.seat).no_action(),
+            prev_action=spaces.no_action(self.env.action_space(self.seat)),
             prev_reward=jnp.zeros((), self.game.outcome.reward.dtype),
             step=jnp.int32(0),
         )

@@ -23,17 +23,27 @@ def row(
     views: Sequence[PyTree],
     valid: jax.Array,
     moves: jax.Array,
-    actions: tuple[jax.Array, ...],
+    actions: tuple[PyTree, ...],
     decisions: Sequence[Decision],
     outcome: Outcome,
 ) -> PyTree:
     """Returns what `job.record` keeps of a step. `views` has the state of the game as each seat last saw it."""
 
+    size, is_team = len(cohort.team), isinstance(cohort.seat, tuple)
+
+    def of_team(values: list[PyTree]) -> PyTree:
+        by_seat = {seat: job.agents.by_kind(cohort.agent_kind, values[i]) for i, seat in enumerate(cohort.team)}
+        return by_seat if is_team else by_seat[players[0].seat]
+
     def of_opponents(values: list[PyTree]) -> PyTree:
         by_kind: dict[int, tuple[PyTree, ...]] = {}
-        for player, value in zip(players[1:], values[1:], strict=True):
-            by_kind[player.kind] = (*by_kind.get(player.kind, ()), trees.keep_if(player.active, value))
-        return by_kind if len(job.opponents.kinds) > 1 else by_kind.get(0, ())
+        by_seat: dict[int, dict[int, PyTree]] = {}
+        for player, value in zip(players[size:], values[size:], strict=True):
+            shown = by_seat.setdefault(player.seat, {})[player.kind] = trees.keep_if(player.active, value)
+            by_kind[player.kind] = (*by_kind.get(player.kind, ()), shown)
+        if len(job.opponents.kinds) > 1:
+            return by_seat if is_team else by_kind
+        return {seat: kinds[0] for seat, kinds in by_seat.items()} if is_team else by_kind.get(0, ())
 
     env, shapes = players[0].env, players[0].game
     memories, extras = [own.memory for own in owns], [decision.extras for decision in decisions]
@@ -48,8 +58,8 @@ def row(
         terminated=jnp.broadcast_to(outcome.terminated, moves.shape),
         truncated=jnp.broadcast_to(outcome.truncated, moves.shape),
         metrics=outcome.metrics,
-        memory=job.agents.by_kind(cohort.agent_kind, memories[0]),
-        extras=job.agents.by_kind(cohort.agent_kind, extras[0]),
+        memory=of_team(memories),
+        extras=of_team(extras),
         opponent_memory=of_opponents(memories),
         opponent_extras=of_opponents(extras),
     )

@@ -76,7 +76,7 @@ class RecordWriter:
         draft: Draft,
         moves: list[jax.Array],
         observe: Callable[[int], PyTree],
-        actions: tuple[jax.Array, ...],
+        actions: tuple[PyTree, ...],
         reward: jax.Array,
     ) -> Draft:
         """Writes a step into the draft. `observe` gives a seat's observation from before the step."""

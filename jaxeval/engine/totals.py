@@ -1,4 +1,4 @@
-"""Sums over the steps of an episode. A total is a tuple: the sum, and in a long game what rounding took from it."""
+"""Totals over the steps of an episode. A total is a tuple: the sum, and in a long game what rounding took from it."""
 
 from typing import TypeAlias
 
@@ -27,5 +27,17 @@ def add(total: Total, value: jax.Array) -> Total:
     return corrected, lost - (corrected - rounded)
 
 
-def raise_to(highest: Total, value: jax.Array) -> Total:
-    return (jnp.maximum(highest[0], value),)
+def start_metric(how: str, zero: jax.Array, max_steps: int, of_flags: bool) -> Total:
+    if how in ("sum", "mean"):
+        return start(zero, max_steps, of_flags=of_flags)
+    return (jnp.full_like(zero, -jnp.inf),)
+
+
+def take_in(how: str, total: Total, value: jax.Array) -> Total:
+    if how in ("sum", "mean"):
+        return add(total, value)
+    return (jnp.maximum(total[0], value) if how == "max" else value,)
+
+
+def final(how: str, total: Total, num_steps: jax.Array) -> jax.Array:
+    return total[0] / num_steps if how == "mean" else total[0]

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxeval import Box, Discrete, Env, Outcome, Pool
+from jaxeval import Env, Outcome, Pool
 
 __all__ = ["task_pool"]
 
@@ -31,6 +31,14 @@ class Task(Env):
     def max_metrics(self) -> tuple[str, ...]:
         return self.env.max_metrics
 
+    @property
+    def mean_metrics(self) -> tuple[str, ...]:
+        return self.env.mean_metrics
+
+    @property
+    def last_metrics(self) -> tuple[str, ...]:
+        return self.env.last_metrics
+
     def observe(self, state: Any, seat: int) -> dict[str, Any]:
         return {"env_obs": self.env.observe(state, seat), "task_obs": self.task_id, "mode": self.mode}
 
@@ -43,13 +51,13 @@ class Task(Env):
     def step(self, key: jax.Array, state: Any, actions: tuple[jax.Array, ...]) -> tuple[Any, Outcome]:
         return self.env.step(key, state, actions)
 
-    def action_space(self, seat: int) -> Discrete | Box:
+    def action_space(self, seat: int) -> Any:
         return self.env.action_space(seat)
 
     def to_move(self, state: Any) -> jax.Array:
         return self.env.to_move(state)
 
-    def legal_actions(self, state: Any, seat: int) -> jax.Array | None:
+    def legal_actions(self, state: Any, seat: int) -> Any:
         return self.env.legal_actions(state, seat)
 
     def render_text(self, state: Any) -> str:

@@ -11,7 +11,7 @@ from jaxeval import stats
 from jaxeval._io.table import Table
 from jaxeval.core.switching import GIVEN_INDICES
 from jaxeval.results.layout import Scores
-from jaxeval.results.result import Result, layout_of, metric_title, notes_of, scores_of
+from jaxeval.results.result import Result, first_run_of, layout_of, metric_title, notes_of, scores_of
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -108,7 +108,7 @@ def _pairing_notes(first: Result, second: Result) -> list[str]:
 def _sources_of_luck(result: Result) -> tuple[Any, ...]:
     return (
         result.key_data,
-        result.protocol.first_run,
+        first_run_of(result),
         () if result.protocol.share_randomness else result.cases.key_indices,
     )
 
@@ -120,6 +120,7 @@ def _require_alike(first: Result, second: Result) -> None:
         "shapes": lambda result: result.returns.shape,
         "leading axes": lambda result: result.axes,
         "seats": lambda result: result.cases.seats,
+        "discounts": lambda result: first.protocol.discount and second.protocol.discount and result.protocol.discount,
         "switching": lambda result: result.protocol.switching,
         "share_randomness": lambda result: result.protocol.share_randomness,
     }

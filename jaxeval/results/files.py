@@ -18,10 +18,14 @@ SCHEMA = {
     "Result": Kind(
         dict,
         "returns lengths truncated invalid seat_returns metrics key_data cases protocol labels switches "
-        "history_cleared reward_dropped history trajectory axes digests known_metrics pool_labels",
+        "history_cleared reward_dropped history trajectory axes digests known_metrics pool_labels "
+        "traced_first_run",
     ),
     "Cases": Kind(Cases, "num_members seats noun names groups pool_size pool_names task_kinds indices keyed_as"),
-    "Protocol": Kind(Protocol, "env agent history switching share_randomness key_type versions device first_run pool"),
+    "Protocol": Kind(
+        Protocol,
+        "env agent history switching share_randomness key_type versions device first_run pool discount warnings",
+    ),
     "KnownMetrics": Kind(KnownMetrics, "flags counts"),
     "Step": Kind(
         Step,

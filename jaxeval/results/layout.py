@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxeval._io.table import Column, Table
 from jaxeval._io.text import counted
-from jaxeval.results.protocol import Cases, Protocol
+from jaxeval.results.protocol import Cases, Protocol, seat_text
 from jaxeval.stats.intervals import Interval, Outcomes, interval_of_means
 from jaxeval.stats.units import Units
 
@@ -80,7 +80,9 @@ class Layout:
             notes = [f"Mean per episode. With one {name} there is no interval: evaluate more {name}s."]
         if self.protocol.switching is not None:
             notes.append(f"Opponents switch by {self.protocol.switching}; a row keeps its own case's name.")
-        return notes
+        if any(isinstance(seat, tuple) and len(seat) > 1 for seat in self.cases.seats):
+            notes.append(f"A return is the mean over the seats {' or '.join(map(seat_text, self.cases.seats))}.")
+        return [*notes, *self.protocol.warnings]
 
     def table(self, figures: Sequence[Scores], yardsticks: Mapping[str, Any], remarks: Sequence[str] = ()) -> Table:
         """Has a row for each case, then for groups, seats and the pool; or for each checkpoint."""
@@ -109,7 +111,7 @@ class Layout:
         if "checkpoint" in self.axes:
             return [Column("checkpoint", [str(i) for i in range(self.shape[self.axes.index("checkpoint")])])]
         columns = [Column(self.cases.noun, [*self.cases.case_names, *["mean"] * len(totals)])]
-        for header, labels in (("group", self.cases.case_groups), ("seat", self.cases.case_seats)):
+        for header, labels in (("group", self.cases.case_groups), ("seat", [*map(seat_text, self.cases.case_seats)])):
             if len(set(labels)) > 1:
                 columns.append(Column(header, [*map(str, labels), *(one.labels.get(header, "all") for one in totals)]))
         return columns
@@ -124,7 +126,10 @@ class Layout:
     def _totals(self) -> list[_Total]:
         cases, totals = self.cases, []
         num_cases, num_seats = len(cases), len(cases.seats)
-        for header, labels, seats in (("group", cases.case_groups, num_seats), ("seat", cases.case_seats, 1)):
+        for header, labels, seats in (
+            ("group", cases.case_groups, num_seats),
+            ("seat", [*map(seat_text, cases.case_seats)], 1),
+        ):
             cases_of: dict[Any, list[int]] = {}
             for case, label in enumerate(labels):
                 cases_of.setdefault(label, []).append(case)

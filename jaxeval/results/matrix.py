@@ -7,6 +7,7 @@ from flax import struct
 
 from jaxeval import stats
 from jaxeval._io.table import Column, Table
+from jaxeval.results.protocol import Seat, seat_text
 from jaxeval.results.result import Result, has_table, layout_of, metric_title, notes_of, scores_of
 from jaxeval.stats.moments import average
 
@@ -26,7 +27,9 @@ class CrossPlay(struct.PyTreeNode):
     agents: tuple[str, ...] = struct.field(pytree_node=False)
     opponents: tuple[str, ...] = struct.field(pytree_node=False)
 
-    def matrix(self, metric: str | None = None, *, seat: int | None = None, confidence: float = 0.95) -> stats.Interval:
+    def matrix(
+        self, metric: str | None = None, *, seat: Seat | None = None, confidence: float = 0.95
+    ) -> stats.Interval:
         """Returns the `[agent, opponent]` means of the agent's return or of a metric, in one seat or in all."""
         seats, scores = self.result.cases.seats, scores_of(self.result, metric)
         if seat is not None and seat not in seats:
@@ -36,14 +39,14 @@ class CrossPlay(struct.PyTreeNode):
         cells = average(cells, 1) if seat is None else cells[:, seats.index(seat)]
         return layout_of(self.result, confidence=confidence).by_case(scores._replace(means=cells))
 
-    def table(self, metric: str | None = None, *, seat: int | None = None, confidence: float = 0.95) -> Table:
+    def table(self, metric: str | None = None, *, seat: Seat | None = None, confidence: float = 0.95) -> Table:
         """Returns `matrix` with a row for each agent and a column for each opponent."""
         cells = self.matrix(metric, seat=seat, confidence=confidence)
         if cells.estimate.ndim > 2:
             raise ValueError(f"A table needs one number for each pair, but there are {cells.estimate.shape[2:]}.")
         columns = map(Column, self.opponents, *(np.asarray(x).T for x in (cells.estimate, cells.low, cells.high)))
         layout = layout_of(self.result, confidence=confidence)
-        seats = " and ".join(map(str, self.result.cases.seats if seat is None else [seat]))
+        seats = " and ".join(map(seat_text, self.result.cases.seats if seat is None else [seat]))
         title = f"Cross-play on {layout.protocol.env}: {metric_title(metric)}, with the row's agent in seat {seats}"
         notes = (*layout.notes(), *notes_of(self.result))
         return Table(title, (Column("agent", self.agents), *columns), notes, confidence, layout.unit_text)

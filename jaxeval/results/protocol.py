@@ -4,10 +4,13 @@ import dataclasses
 import functools
 import importlib
 import platform
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
+
+Seat: TypeAlias = int | tuple[int, ...]
+"""One seat, or those of a team."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,7 +19,7 @@ class Cases:
 
     Attributes:
         num_members: the size of the pools.
-        seats: the seats that the agent takes.
+        seats: the seats that the agent takes in turn, or its teams.
         noun: what a member is: "opponent", "task" or "agent".
         names: the name of each member; None if they go by their indices.
         groups: the group of each member; None if there are no groups.
@@ -24,11 +27,11 @@ class Cases:
         pool_names: their names; None if they go by their indices.
         task_kinds: the kind of each member's task; None if there is but one.
         indices: the place of each member in the pool that was evaluated; None if that is all of the pool.
-        keyed_as: for a part of a result, the index that the keys of each case came from.
+        keyed_as: the index that the keys of each case came from; None if that is its own.
     """
 
     num_members: int
-    seats: tuple[int, ...]
+    seats: tuple[Seat, ...]
     noun: str
     names: tuple[str, ...] | None
     groups: tuple[str, ...] | None
@@ -58,14 +61,16 @@ class Cases:
         return self.member_groups * len(self.seats)
 
     @property
-    def case_seats(self) -> tuple[int, ...]:
+    def case_seats(self) -> tuple[Seat, ...]:
         return tuple(seat for seat in self.seats for _ in range(self.num_members))
 
     @property
     def titles(self) -> tuple[str, ...]:
         """A text for each case that tells it from all others."""
         names = distinct_names(self.member_names, self.member_groups)
-        return names if len(self.seats) == 1 else tuple(f"{name}/seat {seat}" for seat in self.seats for name in names)
+        if len(self.seats) == 1:
+            return names
+        return tuple(f"{name}/seat {seat_text(seat)}" for seat in self.seats for name in names)
 
     @property
     def key_indices(self) -> np.ndarray:
@@ -77,7 +82,7 @@ class Cases:
         """`[member]` the place of each member in the pool that was evaluated."""
         return np.arange(self.num_members, dtype=np.int32) if self.indices is None else np.array(self.indices, np.int32)
 
-    def part(self, members: np.ndarray, seats: tuple[int, ...]) -> tuple["Cases", np.ndarray]:
+    def part(self, members: np.ndarray, seats: tuple[Seat, ...]) -> tuple["Cases", np.ndarray]:
         """Returns the cases of these members in these seats, and their `[case]` places among the present ones."""
         rows = np.concatenate([members + self.seats.index(seat) * self.num_members for seat in seats])
         by_member: dict[str, Any] = {name: getattr(self, name) for name in ("names", "groups", "task_kinds")}
@@ -116,8 +121,10 @@ class Protocol:
         key_type: the generator that `Result.key_data` belongs to.
         versions: the libraries that computed it, as text.
         device: the kind of device.
-        first_run: the index that the keys of its first run came from.
+        first_run: the index that the keys of its first run came from; None if that was traced.
         pool: what the command line called the pool.
+        discount: that of the metric `discounted_return`, or None.
+        warnings: those that the evaluation gave. Its tables repeat them.
     """
 
     env: str
@@ -128,8 +135,18 @@ class Protocol:
     key_type: str
     versions: str
     device: str
-    first_run: int = 0
+    first_run: int | None = 0
     pool: str = ""
+    discount: float | None = None
+    warnings: tuple[str, ...] = ()
+
+
+def team_of(seat: Seat) -> tuple[int, ...]:
+    return seat if isinstance(seat, tuple) else (seat,)
+
+
+def seat_text(seat: Seat) -> str:
+    return "+".join(map(str, team_of(seat)))
 
 
 def distinct_names(names: tuple[str, ...], groups: tuple[str, ...]) -> tuple[str, ...]:

@@ -14,14 +14,13 @@ from jaxeval import stats
 from jaxeval._arguments import is_concrete, is_int
 from jaxeval._io import loggers
 from jaxeval._io.table import Table
-from jaxeval.core.history import History
 from jaxeval.core.step import Step
 from jaxeval.core.trees import PyTree
 from jaxeval.results import files
 from jaxeval.results.layout import Layout, Scores
 from jaxeval.results.logs import figures_to_log
 from jaxeval.results.notes import episode_notes
-from jaxeval.results.protocol import Cases, KnownMetrics, Protocol
+from jaxeval.results.protocol import Cases, KnownMetrics, Protocol, Seat
 from jaxeval.stats.intervals import outcomes_of
 from jaxeval.stats.summary import summarize
 
@@ -32,8 +31,9 @@ class Result(struct.PyTreeNode):
     """Every episode of an evaluation. Print it for a table. Under `vmap` or `scan`, each array gains a leading axis.
 
     Attributes:
-        returns: `[case, run, episode]` the agent's undiscounted return; NaN where the episode is invalid.
-        lengths: `[case, run, episode]` the agent's own decisions.
+        returns: `[case, run, episode]` the agent's undiscounted return; NaN where the episode is invalid. For a team,
+            the mean over its seats.
+        lengths: `[case, run, episode]` the steps on which the agent, or any of its team, made a decision.
         truncated: `[case, run, episode]` whether the episode was cut short before the rules ended it for the agent.
         invalid: `[case, run, episode]` whether any seat played an illegal action or got a non-finite reward.
         seat_returns: `[case, run, episode, player]` the return of every seat.
@@ -46,12 +46,13 @@ class Result(struct.PyTreeNode):
         history_cleared: `[case, run, episode]` whether the agent's history was cleared after the episode, because
             it was full or by the reward-drop rule. None without a history.
         reward_dropped: likewise, for the reward-drop rule alone.
-        history: `[case, run]` the agent's history at the end, if `return_history` was set.
+        history: `[case, run]` the agent's last history, if `return_history` was set. A team's is a dict by seat.
         trajectory: `[case, run, episode, step, ...]` what `record` asked for, or None.
         axes: the names that `with_axes` gave the leading axes.
         digests: `[case, run, 2]` the game and the opponents by value, for `compare`. None from an older file.
         known_metrics: the metrics that are made of bools.
         pool_labels: in a part of a result, the `[member, ...]` labels of the whole pool.
+        traced_first_run: stands in for `protocol.first_run` where that is None.
     """
 
     returns: jax.Array
@@ -67,12 +68,13 @@ class Result(struct.PyTreeNode):
     switches: jax.Array | None = None
     history_cleared: jax.Array | None = None
     reward_dropped: jax.Array | None = None
-    history: History | None = None
+    history: Any = None
     trajectory: PyTree = None
     axes: tuple[str, ...] = struct.field(pytree_node=False, default=())
     digests: jax.Array | None = None
     known_metrics: KnownMetrics = KnownMetrics()
     pool_labels: PyTree = None
+    traced_first_run: jax.Array | None = None
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -85,8 +87,8 @@ class Result(struct.PyTreeNode):
         return self.cases.case_groups
 
     @property
-    def seats(self) -> tuple[int, ...]:
-        """The agent's seat in each case."""
+    def seats(self) -> tuple[Seat, ...]:
+        """The agent's seat in each case, or its team."""
         return self.cases.case_seats
 
     @property
@@ -142,8 +144,8 @@ class Result(struct.PyTreeNode):
         groups = np.array(self.cases.member_groups, object)
         return {group: self._part(np.flatnonzero(groups == group), self.cases.seats) for group in dict.fromkeys(groups)}
 
-    def by_seat(self) -> dict[int, Self]:
-        """Returns the result of each seat that the agent took."""
+    def by_seat(self) -> dict[Seat, Self]:
+        """Returns the result of each seat that the agent took, or of each team."""
         return {seat: self._part(np.arange(self.cases.num_members), (seat,)) for seat in self.cases.seats}
 
     def gathered(self) -> Self:
@@ -276,17 +278,25 @@ class Result(struct.PyTreeNode):
         if _is_remote(self.returns):
             raise ValueError("The result lies on several hosts. Call result.gathered() on all of them, and use that.")
 
-    def _part(self, members: np.ndarray, seats: tuple[int, ...]) -> Self:
+    def _part(self, members: np.ndarray, seats: tuple[Seat, ...]) -> Self:
         cases, rows = self.cases.part(members, seats)
         index = (*[slice(None)] * (self.returns.ndim - 3), rows)
-        part = jax.tree.map(lambda leaf: leaf[index], self.replace(key_data=None, pool_labels=None))
+        part = jax.tree.map(
+            lambda leaf: leaf[index], self.replace(key_data=None, pool_labels=None, traced_first_run=None)
+        )
         pool_labels = self.opponent_labels if cases.num_members < cases.pool_size else None
-        return part.replace(key_data=self.key_data, cases=cases, pool_labels=pool_labels)
+        return part.replace(
+            key_data=self.key_data, cases=cases, pool_labels=pool_labels, traced_first_run=self.traced_first_run
+        )
 
 
 def load_result(path: str | os.PathLike[str]) -> Result:
     """Reads what `Result.save` wrote, as NumPy arrays. Your own classes in a trajectory come back as dicts."""
     return Result(**files.read(path))
+
+
+def first_run_of(result: Result) -> Any:
+    return result.traced_first_run if result.protocol.first_run is None else result.protocol.first_run
 
 
 def layout_of(result: Result, population: bool = False, confidence: float = 0.95) -> Layout:

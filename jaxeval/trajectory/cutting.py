@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxeval._arguments import positive_int
+from jaxeval.results.protocol import team_of
 from jaxeval.results.result import Result
 from jaxeval.trajectory.batch import Batch, Rows
 from jaxeval.trajectory.storage import SeatStorage
@@ -55,7 +56,7 @@ def fragments(
     *_, num_episodes, num_rows, num_players = result.trajectory.acted.shape
     longest_run = num_episodes * (num_rows - 1)
     length = longest_run if length is None else min(positive_int("length", length), longest_run)
-    policies = {"agent": result.cases.seats} if policies is None else policies
+    policies = {"agent": team_of(result.cases.seats[0])} if policies is None else policies
     taken = [seat for seats in policies.values() for seat in seats]
     if not all(policies.values()) or not taken or len(set(taken) & set(range(num_players))) < len(taken):
         raise ValueError(f"Each policy needs its own seats from 0 to {num_players - 1}, got {dict(policies)}.")

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from flax import struct
 
 from jaxeval.core.step import Step
+from jaxeval.results.protocol import Seat
 from jaxeval.trajectory.views import zero_unless
 
 IDS = ("t", "episode", "seat", "game")
@@ -32,7 +33,7 @@ class SeatStorage(struct.PyTreeNode):
 
     @classmethod
     @jax.jit(static_argnames=("cls", "own_seat", "seat"))
-    def of(cls, recorded: Step, invalid: jax.Array, own_seat: int, seat: int) -> Self:
+    def of(cls, recorded: Step, invalid: jax.Array, own_seat: Seat, seat: int) -> Self:
         """Takes the recording and the `[case, run, episode]` invalid flags of an agent in `own_seat`."""
 
         def flat(tree: Any) -> Any:
@@ -52,9 +53,7 @@ class SeatStorage(struct.PyTreeNode):
         dones = acted & (decision == lengths[:, None] - 1)
         columns = {
             **{name: _part(getattr(recorded, name), seat) for name in ("obs", "legal_actions", "actions")},
-            "memory": recorded.memory
-            if seat == own_seat
-            else _part(recorded.opponent_memory, seat - (seat > own_seat)),
+            "memory": _of_seat(recorded.memory, recorded.opponent_memory, own_seat, seat),
             "metrics": recorded.metrics,
         }
         columns = flat({name: column for name, column in columns.items() if column is not None}) | {
@@ -63,8 +62,7 @@ class SeatStorage(struct.PyTreeNode):
             "terminated": dones & flat(recorded.terminated)[..., seat].any(-1, keepdims=True),
             "truncated": dones & flat(recorded.truncated)[..., seat].any(-1, keepdims=True),
         }
-        extras = recorded.extras if seat == own_seat else _part(recorded.opponent_extras, seat - (seat > own_seat))
-        extras = flat(extras or {})
+        extras = flat(_of_seat(recorded.extras, recorded.opponent_extras, own_seat, seat) or {})
         if not all(isinstance(name, str) for name in extras):
             extras = {"extras": extras}  # By kind.
         if clashes := extras.keys() & {*columns, *IDS}:
@@ -101,6 +99,12 @@ class SeatStorage(struct.PyTreeNode):
 
     def _step(self, trajectory: jax.Array, t: jax.Array) -> jax.Array:
         return self.steps[trajectory, jnp.clip(t, 0, self.steps.shape[1] - 1)]
+
+
+def _of_seat(ours: Any, theirs: Any, own_seat: Seat, seat: int) -> Any:
+    if isinstance(own_seat, tuple):
+        return ((ours if seat in own_seat else theirs) or {}).get(seat)
+    return ours if seat == own_seat else _part(theirs, seat - (seat > own_seat))
 
 
 def _part(by_seat: Any, index: int) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 from flax import struct
 
 import jaxeval as je
-from jaxeval.adapters import from_gymnax, from_pgx
+from jaxeval.adapters import from_brax, from_gymnax, from_jumanji, from_navix, from_pgx, from_xminigrid
 from tests.support import KEY
 
 close = functools.partial(np.testing.assert_allclose, rtol=1e-3, atol=1e-3)
@@ -27,6 +27,8 @@ class KeyKeeper(je.Env):
     num_players = property(lambda self: self.env.num_players)
     max_steps = property(lambda self: self.env.max_steps)
     max_metrics = property(lambda self: self.env.max_metrics)
+    mean_metrics = property(lambda self: self.env.mean_metrics)
+    last_metrics = property(lambda self: self.env.last_metrics)
 
     def reset(self, key):
         return self.env.reset(key), jax.random.key_data(key)
@@ -72,8 +74,9 @@ def _on_host(function):
 
 
 def _check_metrics(result, infos, agents, highest, left_out):
-    assert result.metrics.keys() == infos[0].keys() - {"discount", *left_out}
-    for name, total in result.metrics.items():
+    metrics = {name: total for name, total in result.metrics.items() if name != "won"}
+    assert metrics.keys() == infos[0].keys() - {"discount", *left_out}
+    for name, total in metrics.items():
         values = [info[name] for info in infos]
         values = [[value[agent] for agent in agents] if isinstance(value, dict) else value for value in values]
         close(total, (np.max if name in highest else np.sum)(np.array(values, float), axis=0), err_msg=name)
@@ -162,6 +165,8 @@ def compare_jaxmarl(env, num_runs, decided=None, *, game=None, highest=(), left_
         assert result.lengths == sum(row.acted[0] for row in rows)
         assert result.truncated == (decided is None or not decided(before, actions, last))
         _check_metrics(result, infos, agents, highest, left_out)
+        if "won" in result.metrics:  # As JaxMARL's own logging tells it.
+            assert result.metrics["won"] == (rewards[0] >= 1)
         results.append(result)
     return results
 
@@ -180,7 +185,8 @@ def compare_gymnax(game, num_runs, highest=(), left_out=(), **changes):
             return obs, state, reward, terminated | truncated, terminated, own.pop("final_observation"), own
         obs, following, reward, done, info = game.step(key, state, action, params)
         last_obs = game.step_env(jax.random.split(key)[0], state, action, params)[0]
-        terminated = game.step(key, state, action, params.replace(max_steps_in_episode=10**6))[3]
+        limit = "max_steps_in_episode" if hasattr(params, "max_steps_in_episode") else "max_timesteps"
+        terminated = game.step(key, state, action, params.replace(**{limit: 10**6}))[3]
         return obs, following, reward, done, terminated, last_obs, info
 
     for result, rows in _episodes(env, True, num_runs):
@@ -198,3 +204,67 @@ def compare_gymnax(game, num_runs, highest=(), left_out=(), **changes):
         _check_metrics(result, infos, (), highest, left_out)
         results.append(result)
     return results
+
+
+def compare_steps(env, num_runs, reset, step):
+    """Returns each run's result, for a library whose state holds its own luck.
+
+    `reset(key)` gives the state and the observation. `step(state, actions)` gives those two, the reward, whether the
+    game is over, and whether its rules have ended it.
+    """
+    reset, step, results = _on_host(reset), jax.jit(step), []
+    for result, rows in _episodes(env, False, num_runs):
+        (state, obs), total = reset(rows[0].state), 0
+        for row, following in itertools.pairwise(rows):
+            jax.tree.map(close, row.obs[0], obs)
+            state, obs, reward, done, decided = jax.device_get(step(state, row.actions))
+            close(row.rewards, np.broadcast_to(reward, row.rewards.shape))
+            assert done == (following is rows[-1]) or len(rows) - 1 == env.max_steps
+            total += reward
+        jax.tree.map(close, rows[-1].obs[0], obs)
+        close(result.seat_returns, np.broadcast_to(total, env.num_players))
+        assert (result.lengths, result.truncated) == (len(rows) - 1, not decided)
+        results.append(result)
+    return results
+
+
+def compare_jumanji(game, num_runs, max_steps):
+    env = from_jumanji(game)
+
+    def reset(key):
+        state, timestep = game.reset(key)
+        return state, timestep.observation
+
+    def step(state, actions):
+        action = jnp.reshape(jnp.array(actions), game.action_spec.shape).astype(game.action_spec.dtype)
+        state, t = game.step(state, action)
+        return state, t.observation, t.reward, t.last(), t.last() & (t.discount == 0).all()
+
+    return compare_steps(env.replace(max_steps=min(env.max_steps, max_steps)), num_runs, reset, step)
+
+
+def compare_brax(game, num_runs):
+    """Takes a game from `brax.envs.create` that does not reset."""
+
+    def step(state, actions):
+        state = game.step(state, actions[0])
+        return state, state.obs, state.reward, state.done > 0, state.done > state.info["truncation"]
+
+    return compare_steps(from_brax(game), num_runs, lambda key: (state := game.reset(key), state.obs), step)
+
+
+def compare_xminigrid(game, params, num_runs):
+    def step(t, actions):
+        t = game.step(params, t, actions[0])
+        return t, t.observation, t.reward, t.last(), t.discount == 0
+
+    env = from_xminigrid(game, params)
+    return compare_steps(env, num_runs, lambda key: (t := game.reset(params, key), t.observation), step)
+
+
+def compare_navix(game, num_runs):
+    def step(t, actions):
+        t = game.step(t, actions[0])
+        return t, t.observation, t.reward, t.is_done(), t.is_termination()
+
+    return compare_steps(from_navix(game), num_runs, lambda key: (t := game.reset(key), t.observation), step)

@@ -1,7 +1,8 @@
-"""Plays every game that JaxMARL, pgx and gymnax register, through its adapter and through the library's own loop.
+"""Plays every game that the adapted libraries register, through its adapter and through the library's own loop.
 
     python -m tests.adapters.sweep [LIBRARY | LIBRARY:GAME ...] [--log FILE]
 
+Of XLand-MiniGrid and navix, it plays the first size of each kind of game.
 It prints a line for each game, and fails if one differs. Nothing is downloaded: MNIST and bridge get made-up data.
 """
 
@@ -10,6 +11,7 @@ import contextlib
 import functools
 import importlib
 import importlib.metadata
+import re
 import sys
 import tempfile
 import time
@@ -23,8 +25,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxeval._libraries import GAME_LIBRARIES
 from jaxeval.adapters import from_gymnax, from_jaxmarl
-from tests.adapters.library_loops import compare_gymnax, compare_jaxmarl, compare_pgx
+from tests.adapters.library_loops import (
+    compare_brax,
+    compare_gymnax,
+    compare_jaxmarl,
+    compare_jumanji,
+    compare_navix,
+    compare_pgx,
+    compare_xminigrid,
+)
 
 MABRAX = ("ant_4x2", "halfcheetah_6x1", "hopper_3x1", "humanoid_9|8", "walker2d_2x3")
 
@@ -130,6 +141,19 @@ def play_gymnax(name, num_runs, **changes):
 
 
 def play(library, name):
+    if library == "jumanji":
+        if name.startswith("Sokoban"):
+            raise UnavailableError("it downloads its levels")
+        return compare_jumanji(importlib.import_module(library).make(name), 3, 120)
+    if library == "brax":  # Few steps, since rounding sends a body down another path.
+        options = {} if name == "fast" else {"backend": "generalized" if name == "swimmer" else "spring"}
+        return compare_brax(importlib.import_module("brax.envs").create(name, 8, auto_reset=False, **options), 2)
+    if library == "xminigrid":
+        return compare_xminigrid(*importlib.import_module(library).make(name, max_steps=60), 4)
+    if library == "navix":
+        return compare_navix(importlib.import_module(library).make(name, max_steps=60), 4)
+    if library == "craftax":
+        return compare_gymnax(name, 3, max_timesteps=60)
     if library == "jaxmarl":
         return play_jaxmarl(name, 8)
     if library == "pgx":  # Recordings of 10,000 steps would not fit in memory.
@@ -143,7 +167,14 @@ def play(library, name):
 
 def registry(library):
     with contextlib.redirect_stdout(None):
-        module = importlib.import_module(library)
+        module = importlib.import_module("brax.envs" if library == "brax" else library)
+    if library in ("xminigrid", "navix"):
+        names = module.registered_environments() if library == "xminigrid" else module.registry()
+        return list({re.sub(r"-?S?\d+[xNR]\d+|(?<=[a-z])S\d+", "", name): name for name in reversed(names)}.values())
+    if library == "craftax":
+        return ["Craftax-Classic-Symbolic-v1", "Craftax-Symbolic-v1"]
+    if library in ("jumanji", "brax"):
+        return sorted(module.registered_environments() if library == "jumanji" else module._envs)
     return [*module.available_envs(), "bridge_bidding"] if library == "pgx" else module.registered_envs
 
 
@@ -161,7 +192,7 @@ def verdict(library, name):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("games", nargs="*", default=["jaxmarl", "pgx", "gymnax"])
+    parser.add_argument("games", nargs="*", default=[*GAME_LIBRARIES, "craftax"])
     parser.add_argument("--log", type=Path, help="gains each line; games that it lists as the same are skipped")
     arguments = parser.parse_args()
     jax.config.update("jax_disable_most_optimizations", True)

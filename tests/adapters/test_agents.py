@@ -107,7 +107,7 @@ def test_gaussians_are_sampled_and_clipped():
     actions = je.evaluate(KEY, Line(length=1), from_function(policy), num_runs=10_000).returns
     assert_matches(actions == 5, 0.30854)  # Half a standard deviation above the mean.
     assert je.evaluate(KEY, Line(length=1), from_function(policy, greedy=True)).returns.item() == 4
-    squashed = from_function(lambda obs: Gaussian(0.5, 0.0, squashed=True), greedy=True)
+    squashed = from_function(lambda obs: Gaussian(0.5, 0.0, squashed=True), greedy=True, rescale=False)
     assert je.evaluate(KEY, Line(length=1), squashed).returns.item() == pytest.approx(np.tanh(0.5))
 
 

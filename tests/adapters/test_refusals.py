@@ -1,6 +1,7 @@
 """What the adapters refuse, for which reason, and that the way out which they name leads somewhere."""
 
 import re
+import types
 
 import gymnax
 import jax
@@ -46,7 +47,7 @@ def test_the_call_that_a_refusal_suggests_plays(game, reason, adapters_that_refu
 
 
 @pytest.mark.parametrize("adapt", ADAPTERS)
-@pytest.mark.parametrize(("module", "title"), [("jumanji.env", "jumanji"), ("xminigrid.environment", "XLand")])
+@pytest.mark.parametrize(("module", "title"), [("pettingzoo.env", "pettingzoo")])
 def test_a_game_of_another_library_is_named(adapt, module, title):
     class Maze(type("Environment", (), {"__module__": module, "reset": None, "step": None})):
         pass
@@ -113,7 +114,11 @@ def test_a_box_of_integers_is_sent_integers_and_other_arrays_play_once_numbered(
     reward = env.step(KEY, env.reset(KEY), (jnp.array([1.8, 0.9]),))[1].reward
     assert (reward, reward.dtype) == (21, jnp.int32)
     space = MultiDiscrete([3, 3])
-    with pytest.raises(TypeError, match=r"MultiDiscrete.* one Discrete"):
+    assert (
+        je.evaluate(KEY, from_gymnax(Pair()), adapters.from_function(lambda obs: jnp.array([2, 1]))).returns == 5 * 21
+    )
+    space = types.SimpleNamespace(n=9, start=1)
+    with pytest.raises(TypeError, match=r"starts at 1.* one Discrete"):
         je.evaluate(KEY, from_gymnax(Pair()), je.RandomAgent())
     env = from_gymnax(Numbered())
     assert (env.action_space(0).n, env.step(KEY, env.reset(KEY), (7,))[1].reward) == (9, 21)

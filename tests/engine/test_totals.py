@@ -1,6 +1,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 import jaxeval as je
 from tests.fakes import Constant, Counter
@@ -33,3 +34,20 @@ def test_long_sums_are_right_to_the_last_place():
     assert exact[1] == 10_000_250
     assert result.metrics["whole"].ravel().tolist() == [100_100_000] * 2
     assert (result.metrics["endless"] == np.inf).all()
+
+
+def test_a_metric_is_a_sum_a_maximum_a_mean_or_its_last_value():
+    class Levels(Counter):
+        max_metrics, mean_metrics, last_metrics = ("max",), ("mean",), ("last",)
+        max_steps = 5
+
+        def step(self, key, state, actions):
+            state, outcome = super().step(key, state, actions)
+            level = jnp.array([2, 7, 3, 4, 99])[state - 1]
+            return state, outcome.replace(metrics=dict.fromkeys(["sum", "max", "mean", "last"], level))
+
+    metrics = je.evaluate(KEY, [Levels(length=3), Levels(length=4)], Constant()).metrics
+    found = {name: values.ravel().tolist() for name, values in metrics.items()}
+    assert found == {"sum": [12, 16], "max": [7, 7], "mean": [4, 4], "last": [3, 4]}
+    with pytest.raises(ValueError, match="Keep one"):
+        je.evaluate(KEY, type("Twice", (Levels,), {"last_metrics": ("max",)})(), Constant())

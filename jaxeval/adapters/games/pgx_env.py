@@ -1,6 +1,7 @@
 """pgx's games as environments."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,9 +10,11 @@ import jax.numpy as jnp
 from flax import struct
 
 from jaxeval import Discrete, Env, Outcome
-from jaxeval._io.extras import import_extra
-from jaxeval.adapters.libraries import defining_module, derives_from, require_game, same_program
-from jaxeval.adapters.limits import UNKNOWN_LIMIT
+from jaxeval._libraries import derives_from
+from jaxeval.adapters.games.adapted import AdaptedEnv
+from jaxeval.adapters.games.libraries import defining_module, import_library, require_game, same_program
+from jaxeval.adapters.games.limits import UNKNOWN_LIMIT
+from jaxeval.adapters.games.pictures import fields_as_text
 
 _LONGEST_GAMES = {"kuhn_poker": 3, "leduc_holdem": 8, "tic_tac_toe": 9, "connect_four": 42}
 
@@ -61,7 +64,7 @@ def _turn_board(inner: Any, player: jax.Array) -> Any:
 @functools.cache
 def _make(name: str) -> Any:
     """Games compare by identity, so one for each name lets calls share their compilation."""
-    return import_extra("pgx", "pgx").make(name)
+    return import_library("pgx").make(name)
 
 
 class PgxState(NamedTuple):
@@ -71,8 +74,7 @@ class PgxState(NamedTuple):
     players: jax.Array
 
 
-class PgxEnv(Env):
-    game: Any = struct.field(pytree_node=False)
+class PgxEnv(AdaptedEnv):
     num_actions: int = struct.field(pytree_node=False)
     turn: Callable[[Any, jax.Array], Any] | None = struct.field(pytree_node=False)
     num_players: int
@@ -90,8 +92,7 @@ class PgxEnv(Env):
 
     def step(self, key: jax.Array, state: PgxState, actions: tuple[jax.Array, ...]) -> tuple[PgxState, Outcome]:
         # A game may read its own observation. For the others, the compiler drops it.
-        inner = state.inner.replace(observation=self.game._observe(state.inner, state.inner.current_player))
-        inner = self.game.step(inner, functools.reduce(jnp.add, actions), key)  # The idle seats send 0.
+        inner = self.game.step(self.library_state(state), functools.reduce(jnp.add, actions), key)  # Idle seats send 0.
         outcome = Outcome(inner.rewards[state.players], inner.terminated, inner.truncated)
         return PgxState(inner.replace(observation=None), state.players), outcome
 
@@ -109,3 +110,19 @@ class PgxEnv(Env):
     def legal_actions(self, state: PgxState, seat: int) -> jax.Array:
         # The mover's mask could tell a waiting seat about hidden cards.
         return state.inner.legal_action_mask | ~self.to_move(state)[seat]
+
+    def library_state(self, state: PgxState) -> Any:
+        return state.inner.replace(observation=self.game._observe(state.inner, state.inner.current_player))
+
+    def render_text(self, state: PgxState) -> str:
+        """pgx draws only SVG, so this is the state's own fields, with a board in its rows."""
+        inner, rows = state.inner, jax.eval_shape(self.library_state, state).observation.shape[:2]
+        own = {"current_player": inner.current_player, "rewards": inner.rewards}
+        own |= {name.lstrip("_"): x for name, x in vars(inner).items() if name.startswith("_") and x is not None}
+        return fields_as_text(jax.tree.map(lambda x: x.reshape(rows) if x.shape == (math.prod(rows),) else x, own))
+
+    def render_rgb(self, state: PgxState) -> Any:
+        raise NotImplementedError("pgx draws only SVG. Use pgx.save_svg_animation, or --svg on the command line.")
+
+    def _reduced_by(self, how: str) -> tuple[str, ...]:
+        return ()

@@ -1,19 +1,29 @@
-"""Tells whose game an object is, and translates the libraries' action spaces."""
+"""Tells whose game an object is."""
 
 import sys
+import types
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 
-from jaxeval import Box, Discrete, Env
+from jaxeval import Env
+from jaxeval._io.extras import import_extra
+from jaxeval._libraries import GAME_LIBRARIES, derives_from
+from jaxeval.adapters.games.pictures import printed_by
 
-# What each adapter calls. A class that has these will do, whatever it derives from.
-_METHODS = {"jaxmarl": ("step_env", "reset"), "gymnax": ("step_env", "reset_env"), "pgx": ("init", "step", "_observe")}
-_TITLES = {"jaxmarl": "JaxMARL", "xminigrid": "XLand-MiniGrid (xminigrid)"}
+# What each adapter calls. For the first three, a class that has these will do, whatever it derives from.
+_METHODS = {
+    "jaxmarl": ("step_env", "reset"),
+    "gymnax": ("step_env", "reset_env"),
+    "pgx": ("init", "step", "_observe"),
+    "brax": ("reset", "step", "action_size"),
+    "jumanji": ("reset", "step", "action_spec"),
+    "navix": ("reset", "step", "action_set"),
+    "xminigrid": ("reset", "step", "num_actions"),
+}
+_BY_METHODS_ALONE = ("jaxmarl", "gymnax", "pgx")
 _FRAMEWORKS = {"chex", "equinox", "flax", "jax", *sys.stdlib_module_names}
 
 
@@ -27,8 +37,7 @@ def require_game(game: Any, library: str) -> None:
     if isinstance(game, type):
         raise TypeError(f"{got} the class {game.__name__}. Pass an instance of it.")
     for access, inner in _contents(game):
-        owner = next((other for other in _METHODS if _playable_as(inner, other)), None)
-        if owner is not None:
+        if (owner := owner_of(inner)) is not None:
             what = f"the {_title(owner)} game {type(inner).__name__}"
             if access:
                 what += f" inside a {type(game).__name__}. It steps the bare game, so it takes no wrapper"
@@ -44,6 +53,38 @@ def require_game(game: Any, library: str) -> None:
     )
 
 
+def owner_of(game: Any) -> str | None:
+    """Returns the library whose adapter takes `game` as it is."""
+    return next((library for library in _METHODS if _playable_as(game, library)), None)
+
+
+def import_library(module: str) -> Any:
+    """Some print when they are imported, and JaxMARL puts the process's first streams back in place."""
+    return printed_by(lambda: import_extra(module, module.partition(".")[0]))[0]
+
+
+def without_wrappers(game: Any, attribute: str, *endings: str) -> Any:
+    """Leaves out the wrappers whose class names end in one of `endings`. Each holds its game as `attribute`."""
+    if attribute not in getattr(game, "__dict__", ()):
+        return game
+    inner = without_wrappers(getattr(game, attribute), attribute, *endings)
+    if any(cls.__name__.endswith(endings) for cls in type(game).__mro__):
+        return inner
+    return game if inner is getattr(game, attribute) else with_attribute(game, attribute, inner)
+
+
+def with_attribute(whole: Any, name: str, value: Any) -> Any:
+    """Returns a shallow copy of an object, a dict or a named tuple, with one entry replaced."""
+    if isinstance(whole, dict):
+        return whole | {name: value}
+    if isinstance(whole, tuple):
+        return whole._replace(**{name: value})  # type: ignore[attr-defined]
+    # copy.copy recurses without end on a game that hands unknown attributes on to another.
+    copy = type(whole)() if type(whole) is types.SimpleNamespace else object.__new__(type(whole))
+    vars(copy).update(vars(whole) | {name: value})
+    return copy
+
+
 def warn_if_bypassed(game: Any, library: str, **hooks: str) -> None:
     """Warns of a public method that the user's class replaces, where the adapter calls the hook beneath it."""
     for method, hook in hooks.items():
@@ -53,11 +94,6 @@ def warn_if_bypassed(game: Any, library: str, **hooks: str) -> None:
                 f"itself. Move any rules of the game from {method} to {hook}.",
                 stacklevel=3,
             )
-
-
-def derives_from(game: Any, module: str) -> bool:
-    """Says whether the class of `game`, or one that it inherits from, is in `module` or below it."""
-    return any(f"{cls.__module__}.".startswith(f"{module}.") for cls in type(game).__mro__)
 
 
 def defining_module(game: Any, method: str) -> str:
@@ -75,28 +111,12 @@ def same_program(first: Callable[..., Any], second: Callable[..., Any], *shapes:
     return text(first) == text(second)
 
 
-def as_space(space: Any) -> Discrete | Box:
-    kind = type(space).__name__
-    if hasattr(space, "n") and not getattr(space, "shape", ()):
-        if getattr(space, "start", 0) == 0:
-            return Discrete(int(space.n))
-        kind += f" that starts at {space.start}"
-    elif hasattr(space, "low"):
-        return Box(space.low, space.high, tuple(np.atleast_1d(np.array(space.shape, int)).tolist()))
-    raise TypeError(
-        f"The action space is a {kind}, but jaxeval takes only Discrete from 0 and Box. "
-        "In a subclass of the game, number the actions as one Discrete and decode them in step_env."
-    )
-
-
-def as_action(space: Any, action: jax.Array) -> jax.Array:
-    """Returns what the library's `space` takes for an action: for a box of integers, the nearest."""
-    takes_integers = hasattr(space, "low") and not jnp.issubdtype(getattr(space, "dtype", float), jnp.inexact)
-    return jnp.round(action).astype(space.dtype) if takes_integers else action
-
-
 def _playable_as(game: Any, library: str) -> bool:
-    if any(derives_from(game, other) for other in _METHODS) and not derives_from(game, library):
+    if library not in _BY_METHODS_ALONE:
+        return derives_from(game, library) and all(hasattr(game, method) for method in _METHODS[library])
+    if derives_from(game, "navix") or (
+        any(derives_from(game, one) for one in _METHODS) and not derives_from(game, library)
+    ):
         return False
     # A wrapper hands on the attributes of its game, so only its class tells. But pgx is played through `step` itself.
     holder = game if library == "pgx" and not isinstance(game, type) else type(game)
@@ -126,4 +146,4 @@ def _library_of(game: Any) -> str | None:
 
 
 def _title(library: str) -> str:
-    return _TITLES.get(library, library)
+    return GAME_LIBRARIES.get(library, library)

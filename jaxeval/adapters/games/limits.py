@@ -8,14 +8,13 @@ import dataclasses
 import functools
 import math
 import numbers
-import types
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import jax
 import numpy as np
 
-from jaxeval.adapters.libraries import same_program
+from jaxeval.adapters.games.libraries import same_program, with_attribute
 
 UNKNOWN_LIMIT = 10_000
 
@@ -115,15 +114,3 @@ def _get(whole: Any, name: str) -> Any:
 def _replace(whole: Any, path: Path, value: Any) -> Any:
     name, *rest = path
     return with_attribute(whole, name, _replace(_get(whole, name), tuple(rest), value) if rest else value)
-
-
-def with_attribute(whole: Any, name: str, value: Any) -> Any:
-    """Returns a shallow copy of an object, a dict or a named tuple, with one entry replaced."""
-    if isinstance(whole, dict):
-        return whole | {name: value}
-    if isinstance(whole, tuple):
-        return whole._replace(**{name: value})  # type: ignore[attr-defined]
-    # copy.copy recurses without end on a game that hands unknown attributes on to another.
-    copy = type(whole)() if type(whole) is types.SimpleNamespace else object.__new__(type(whole))
-    vars(copy).update(vars(whole) | {name: value})
-    return copy

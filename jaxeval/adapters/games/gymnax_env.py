@@ -1,4 +1,4 @@
-"""gymnax's environments as environments of one player."""
+"""The environments of gymnax, and of Craftax, which follows it, as environments of one player."""
 
 import functools
 from typing import Any, NamedTuple
@@ -7,21 +7,24 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from jaxeval import Box, Discrete, Env, Outcome
-from jaxeval._io.extras import import_extra
-from jaxeval.adapters.infos import as_metrics, levels
-from jaxeval.adapters.libraries import as_action, as_space, defining_module, require_game, warn_if_bypassed
-from jaxeval.adapters.limits import UNKNOWN_LIMIT, Limit, as_steps, candidates
+from jaxeval import Env, Outcome
+from jaxeval._libraries import derives_from
+from jaxeval.adapters.games.adapted import AdaptedEnv, Reductions
+from jaxeval.adapters.games.infos import as_metrics
+from jaxeval.adapters.games.libraries import defining_module, import_library, require_game, warn_if_bypassed
+from jaxeval.adapters.games.limits import UNKNOWN_LIMIT, Limit, as_steps, candidates
+from jaxeval.adapters.games.spaces import as_action, as_space, zero_action
 
 _USUAL_LIMIT = ("params", "max_steps_in_episode")
 
 
-def from_gymnax(game: Any, params: Any = None, **changes: Any) -> Env:
-    """Adapts a gymnax environment, or makes one by name. Its parameters are leaves, so a sweep compiles once.
+def from_gymnax(game: Any, params: Any = None, *, reductions: Reductions = None, **changes: Any) -> Env:
+    """Adapts a game of gymnax or Craftax, or makes one by name. Its parameters are leaves, so a sweep compiles once.
 
     Args:
         game: an environment or its id.
         params: by default, the environment's own.
+        reductions: by metric, "sum", "max", "mean" or "last", in place of the usual way to sum up its steps.
         **changes: fields of `params` to replace, such as `gravity=5.0`.
     """
     game = _make(game) if isinstance(game, str) else game
@@ -33,12 +36,14 @@ def from_gymnax(game: Any, params: Any = None, **changes: Any) -> Env:
         raise TypeError("max_steps_in_episode sets array shapes. Adapt outside jit, and pass the adapted game in.")
     limit = _step_limit(game, params)
     if limit is None:
-        return GymnaxEnv(game, params, None, UNKNOWN_LIMIT)
+        return GymnaxEnv(game, params, None, UNKNOWN_LIMIT).reducing(reductions)
     # Under a name of its own, a game may look at its clock before it counts the step.
-    return GymnaxEnv(game, params, limit, limit.steps + (limit.paths != (_USUAL_LIMIT,)))
+    return GymnaxEnv(game, params, limit, limit.steps + (limit.paths != (_USUAL_LIMIT,))).reducing(reductions)
 
 
 def _step_limit(game: Any, params: Any) -> Limit | None:
+    if defining_module(game, "step_env").startswith("craftax."):
+        return Limit(int(params.max_timesteps), (("params", "max_timesteps"),))
     settings = {"game": game, "params": params}
     steps = as_steps(getattr(params, "max_steps_in_episode", None))
     usual = None if steps is None else Limit(steps, (_USUAL_LIMIT,))
@@ -50,8 +55,7 @@ def _step_limit(game: Any, params: Any) -> Limit | None:
 
     def ended(settings: dict[str, Any], key: jax.Array) -> jax.Array:
         game, params = settings["game"], settings["params"]
-        space = as_space(game.action_space(params))
-        action = as_action(game.action_space(params), jnp.zeros(space.shape, space.dtype))
+        action = as_action(space := game.action_space(params), zero_action(as_space(space)))
         _, state, _, done, _ = game.step_env(key, game.reset_env(key, params)[1], action, params)
         return jnp.logical_or(done, game.is_truncated(state, params)) if hasattr(game, "is_truncated") else done
 
@@ -62,7 +66,9 @@ def _step_limit(game: Any, params: Any) -> Limit | None:
 @functools.cache
 def _make(name: str) -> Any:
     """Environments compare by identity, so one for each name lets tasks stack and share their compilation."""
-    return import_extra("gymnax", "gymnax").make(name)[0]
+    if name.startswith("Craftax"):
+        return import_library("craftax.craftax_env").make_craftax_env_from_name(name, auto_reset=False)
+    return import_library("gymnax").make(name)[0]
 
 
 class GymnaxState(NamedTuple):
@@ -70,8 +76,7 @@ class GymnaxState(NamedTuple):
     obs: Any
 
 
-class GymnaxEnv(Env):
-    game: Any = struct.field(pytree_node=False)
+class GymnaxEnv(AdaptedEnv):
     params: Any
     limit: Limit | None = struct.field(pytree_node=False)
     max_steps: int
@@ -81,15 +86,11 @@ class GymnaxEnv(Env):
     def library_name(self) -> str:
         return self.game.name
 
-    @property
-    def max_metrics(self) -> tuple[str, ...]:
-        return levels(self)
-
     def reset(self, key: jax.Array) -> GymnaxState:
         obs, inner = self.game.reset_env(key, self.params)
         return GymnaxState(inner, obs)
 
-    def step(self, key: jax.Array, state: GymnaxState, actions: tuple[jax.Array, ...]) -> tuple[GymnaxState, Outcome]:
+    def step(self, key: jax.Array, state: GymnaxState, actions: tuple[Any, ...]) -> tuple[GymnaxState, Outcome]:
         action = as_action(self.game.action_space(self.params), actions[0])
         obs, inner, reward, terminated, info = self.game.step_env(key, state.inner, action, self.params)
         if hasattr(self.game, "is_truncated"):
@@ -106,8 +107,15 @@ class GymnaxEnv(Env):
     def observe(self, state: GymnaxState, seat: int) -> Any:
         return state.obs
 
-    def action_space(self, seat: int) -> Discrete | Box:
-        return as_space(self.game.action_space(self.params))
+    def action_space(self, seat: int) -> Any:
+        with jax.ensure_compile_time_eval():  # The sizes of a MultiDiscrete come as an array.
+            return as_space(self.game.action_space(self.params))
+
+    def _draw(self, inner: Any) -> Any:
+        if derives_from(self.game, "craftax"):
+            renderer = import_library(f"{type(inner).__module__.rpartition('.')[0]}.renderer")
+            return renderer.make_craftax_pixel_renderer(16)(inner)
+        return self.game.render(inner, self.params) if hasattr(self.game, "render") else None
 
     def _timed_out(self, key: jax.Array, before: Any, action: jax.Array, after: Any) -> Any:
         """Says whether the game would have gone on under a higher limit."""
@@ -117,7 +125,7 @@ class GymnaxEnv(Env):
         raised = self.limit.raised(settings)
         rules = defining_module(self.game, "step_env")
         # Asking the state is cheaper than a second step, but these two store a time-out there, as a user may.
-        if rules.startswith("gymnax.") and not rules.endswith(("breakout", "space_invaders")):
+        if rules.startswith(("gymnax.", "craftax.")) and not rules.endswith(("breakout", "space_invaders")):
             ended = raised["game"].is_terminal(after, raised["params"])
         else:
             ended = raised["game"].step_env(key, before, action, raised["params"])[3]

@@ -2,10 +2,8 @@
 
 import contextlib
 import dataclasses
-import io
 import math
 import operator
-import sys
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -13,25 +11,28 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from jaxeval import Box, Discrete, Env, Outcome
-from jaxeval._io.extras import import_extra
-from jaxeval.adapters.infos import as_metrics, levels
-from jaxeval.adapters.libraries import (
-    as_action,
-    as_space,
+from jaxeval import Discrete, Env, MultiDiscrete, Outcome
+from jaxeval._libraries import derives_from
+from jaxeval.adapters.games import jaxmarl_pictures
+from jaxeval.adapters.games.adapted import AdaptedEnv, Reductions
+from jaxeval.adapters.games.infos import as_metrics
+from jaxeval.adapters.games.libraries import (
     defining_module,
-    derives_from,
+    import_library,
     require_game,
     warn_if_bypassed,
+    with_attribute,
 )
-from jaxeval.adapters.limits import CLEAR_NAMES, UNKNOWN_LIMIT, as_steps, candidates, with_attribute
+from jaxeval.adapters.games.limits import CLEAR_NAMES, UNKNOWN_LIMIT, as_steps, candidates
+from jaxeval.adapters.games.spaces import as_action, as_masks, as_space, zero_action
 
 
-def from_jaxmarl(game: Any, **options: Any) -> Env:
+def from_jaxmarl(game: Any, *, reductions: Reductions = None, **options: Any) -> Env:
     """Adapts a JaxMARL game, or makes one by name with `options`. Seat `i` is `game.agents[i]`.
 
     In Hanabi, seats follow the order of play. A game without a time limit is truncated after 10,000 steps; shorten
     its recordings and histories with `.replace(max_steps=...)`. Adapt once: each game object compiles anew.
+    `reductions` is as for `from_gymnax`.
     """
     if isinstance(game, str):
         game = _make(game, options)
@@ -39,6 +40,10 @@ def from_jaxmarl(game: Any, **options: Any) -> Env:
         raise TypeError(f"The options {list(options)} are for making a game by name. Pass them to jaxmarl.make.")
     require_game(game, "jaxmarl")
     warn_if_bypassed(game, "jaxmarl", step="step_env")
+    return _adapt(game).reducing(reductions)
+
+
+def _adapt(game: Any) -> AdaptedEnv:
     num_players = len(game.agents)
     if hasattr(game, "get_legal_moves") and hasattr(game, "deck_size"):
         # Each card is played or discarded once and may buy a hint, beside the first hints and the last round.
@@ -48,9 +53,8 @@ def from_jaxmarl(game: Any, **options: Any) -> Env:
             game = with_attribute(game, "env", game.env.env)
         steps = math.ceil(game.episode_length / game.action_repeat) if game.episode_length else UNKNOWN_LIMIT
         return BraxEnv(game, num_players, steps)
-    env = (StormEnv if derives_from(game, "jaxmarl.environments.storm") else JaxmarlEnv)(
-        game, num_players, UNKNOWN_LIMIT
-    )
+    special = (cls for module, cls in _SPECIAL.items() if derives_from(game, f"jaxmarl.environments.{module}"))
+    env = next(special, JaxmarlEnv)(game, num_players, UNKNOWN_LIMIT)
     clock = _find_clock(env)
     if clock is None:
         return env
@@ -60,11 +64,9 @@ def from_jaxmarl(game: Any, **options: Any) -> Env:
 
 
 def _make(name: str, options: dict[str, Any]) -> Any:
-    # Importing it prints, and puts the process's first streams back in place of the current ones.
-    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(sys.stderr):
-        jaxmarl = import_extra("jaxmarl", "jaxmarl")
+    jaxmarl = import_library("jaxmarl")
     if name == "overcooked" and isinstance(layout := options.get("layout"), str):
-        layouts = import_extra("jaxmarl.environments.overcooked", "jaxmarl").overcooked_layouts
+        layouts = import_library("jaxmarl.environments.overcooked").overcooked_layouts
         if layout not in layouts:
             raise ValueError(f"JaxMARL has no layout {layout!r}. Choose from {', '.join(layouts)}.")
         options = options | {"layout": layouts[layout]}
@@ -93,8 +95,8 @@ def _find_clock(env: "JaxmarlEnv") -> Clock | None:
 
     if limits and "step_env" not in vars(game):  # A copy would step by the first game's closure.
         inner = jax.eval_shape(lambda key: game.reset(key)[1], key)
-        spaces = map(env.action_space, range(env.num_players))
-        actions = jax.eval_shape(env._for_game, tuple(jax.ShapeDtypeStruct(one.shape, one.dtype) for one in spaces))
+        spaces = tuple(map(env.action_space, range(env.num_players)))
+        actions = jax.eval_shape(lambda: env._for_game(zero_action(spaces)))
         for limit in limits:
             if _is_smax(game) or limit.ends_game(game, ended, key, inner, actions):
                 return Clock(declared or limit.steps, limit.raised(game))
@@ -111,8 +113,7 @@ class JaxmarlState(NamedTuple):
     time: jax.Array
 
 
-class JaxmarlEnv(Env):
-    game: Any = struct.field(pytree_node=False)
+class JaxmarlEnv(AdaptedEnv):
     num_players: int
     max_steps: int
     clock: Clock | None = struct.field(pytree_node=False, default=None)
@@ -120,10 +121,6 @@ class JaxmarlEnv(Env):
     @property
     def library_name(self) -> str:
         return type(self.game).__name__
-
-    @property
-    def max_metrics(self) -> tuple[str, ...]:
-        return levels(self)
 
     def reset(self, key: jax.Array) -> JaxmarlState:
         obs, inner = self.game.reset(key)
@@ -136,16 +133,17 @@ class JaxmarlEnv(Env):
         done = jnp.asarray(dones["__all__"], bool).reshape(())
         truncated = done & jnp.reshape(self._timed_out(key, state, by_agent, inner), ())
         reward = jnp.stack([jnp.reshape(one, ()) for one in self._by_seat(inner, rewards)])
-        outcome = Outcome(reward, done & ~truncated, truncated, as_metrics(self.game, info, self.game.agents))
+        outcome = Outcome(reward, done & ~truncated, truncated, self._metrics(inner, info))
         return JaxmarlState(inner, self._by_seat(inner, obs), state.time + 1), outcome
 
     def observe(self, state: JaxmarlState, seat: int) -> Any:
         return state.obs[seat]
 
-    def action_space(self, seat: int) -> Discrete | Box:
-        return as_space(self.game.action_space(self.game.agents[seat]))
+    def action_space(self, seat: int) -> Any:
+        with jax.ensure_compile_time_eval():  # The sizes of a MultiDiscrete come as an array.
+            return as_space(self.game.action_space(self.game.agents[seat]))
 
-    def legal_actions(self, state: JaxmarlState, seat: int) -> jax.Array | None:
+    def legal_actions(self, state: JaxmarlState, seat: int) -> Any:
         space = self.action_space(seat)
         if isinstance(space, Discrete):
             with contextlib.suppress(NotImplementedError):
@@ -160,7 +158,20 @@ class JaxmarlEnv(Env):
                             f"{self.library_name}.get_avail_actions gives {self.game.agents[seat]!r} a mask of shape "
                             f"{mask.shape} for {space.n} actions. Give one flag per action."
                         )
+        elif isinstance(space, MultiDiscrete | dict | tuple):
+            with contextlib.suppress(NotImplementedError):
+                given = self._by_seat(state.inner, self._masks(state.inner))[seat]
+                return as_masks(space, jax.tree.map(lambda mask: jnp.asarray(mask) > 0, given))
         return super().legal_actions(state, seat)
+
+    def render_text(self, state: JaxmarlState) -> str:
+        return jaxmarl_pictures.text(self.game, state.inner) or super().render_text(state)
+
+    def _draw(self, inner: Any) -> Any:
+        return jaxmarl_pictures.picture(self.game, inner)
+
+    def _metrics(self, inner: Any, info: Any) -> dict[str, jax.Array]:
+        return as_metrics(self.game, info, self.game.agents)
 
     def _timed_out(self, key: jax.Array, state: JaxmarlState, actions: Any, after: Any) -> Any:
         """Says whether an ending on this step is the clock's alone."""
@@ -205,6 +216,13 @@ class BraxEnv(JaxmarlEnv):
         return after.info.get("truncation", 0) > 0
 
 
+class SmaxEnv(JaxmarlEnv):
+    def _metrics(self, inner: Any, info: Any) -> dict[str, jax.Array]:
+        """Adds whether the allies have won. If both sides fall together, nobody has."""
+        alive, count = getattr(inner, "state", inner).unit_alive, self.game.num_allies
+        return {"won": alive[:count].any() & ~alive[count:].any()} | super()._metrics(inner, info)
+
+
 class StormEnv(JaxmarlEnv):
     def _by_seat(self, inner: Any, by_agent: Any) -> tuple[Any, ...]:
         if isinstance(by_agent, Mapping) and "inventory" in by_agent:  # It alone has the agents on its last axis.
@@ -227,3 +245,6 @@ class HanabiEnv(JaxmarlEnv):
 
     def _by_agent(self, actions: tuple[jax.Array, ...]) -> dict[str, jax.Array]:
         return dict.fromkeys(self.game.agents, jnp.stack(actions).sum())  # It reads the mover's; idle seats send 0.
+
+
+_SPECIAL: dict[str, type[JaxmarlEnv]] = {"storm": StormEnv, "smax": SmaxEnv}

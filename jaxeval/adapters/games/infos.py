@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxeval.adapters.libraries import derives_from
+from jaxeval._libraries import derives_from
 
 # By the module of a game's class: entries that serve a learner or a wrapper, and measure nothing.
 _BOOKKEEPING = {
@@ -16,8 +16,15 @@ _BOOKKEEPING = {
     "jaxmarl.environments.mabrax": ("episode_done", "episode_metrics", "steps", "truncation"),
 }
 # Likewise: entries that state how things stand, so that their sum would count the same thing on every step.
-_LEVELS = {"jaxmarl.environments.jaxnav": ("terminated",), "jaxmarl.environments.storm": ("coin_ratio",)}
-_LEVEL_IN_ANY_GAME = re.compile(r"length|(?!(n|num|reward|bonus)_)(\w+_)?success", re.IGNORECASE)
+_LEVELS = (
+    ("", r"(?i)(.*/)?(length|(?!(n|num|reward|bonus)_)(\w+_)?success)", "max"),
+    ("jaxmarl.environments.jaxnav", "terminated", "max"),
+    ("jaxmarl.environments.storm", "coin_ratio", "max"),
+    ("jaxmarl.environments.smax", "won", "last"),
+    ("brax", r"(?!.*reward).*(position|distance|dist\b).*", "last"),
+    ("brax", r"(?!.*reward).*velocity.*", "mean"),
+    ("jumanji", ".*", "last"),
+)
 
 
 def as_metrics(game: Any, info: Mapping[Any, Any], agents: Sequence[Any] = ()) -> dict[str, jax.Array]:
@@ -26,21 +33,9 @@ def as_metrics(game: Any, info: Mapping[Any, Any], agents: Sequence[Any] = ()) -
     return _numbers({name: value for name, value in info.items() if name not in left_out}, list(map(str, agents)))
 
 
-def levels(env: Any) -> tuple[str, ...]:
-    """Returns the metrics of an adapted game to report as their maximum."""
-    known = _entries(_LEVELS, env.game)
-    return tuple(
-        name
-        for name in jax.eval_shape(_first_metrics, env)
-        if name in known or _LEVEL_IN_ANY_GAME.fullmatch(name.rpartition("/")[2])
-    )
-
-
-def _first_metrics(env: Any) -> dict[str, jax.Array]:
-    """At the top level, so that JAX traces it once for each kind of game."""
-    key = jax.random.key(0)
-    actions = tuple(jnp.zeros(space.shape, space.dtype) for space in map(env.action_space, range(env.num_players)))
-    return env.step(key, env.reset(key), actions)[1].metrics
+def usual_reduction(game: Any, metric: str) -> str:
+    applying = ((names, how) for module, names, how in _LEVELS if not module or derives_from(game, module))
+    return next((how for names, how in applying if re.fullmatch(names, metric)), "sum")
 
 
 def _entries(table: Mapping[str, tuple[str, ...]], game: Any) -> set[str]:

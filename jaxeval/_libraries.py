@@ -1,0 +1,31 @@
+"""Which library a user's object comes from, without importing any."""
+
+from typing import Any
+
+GAME_LIBRARIES = {
+    "brax": "brax",
+    "gymnax": "gymnax",
+    "jaxmarl": "JaxMARL",
+    "jumanji": "jumanji",
+    "navix": "navix",
+    "pgx": "pgx",
+    "xminigrid": "XLand-MiniGrid",
+}
+"""The title of each library of games that has an adapter, which is `from_` and the name."""
+
+_OTHER_ADAPTERS = {
+    "craftax": "from_gymnax",
+    "equinox": "from_function",
+    "flax.linen": "from_linen",
+    "flax.nnx": "from_nnx",
+}
+
+
+def derives_from(value: Any, module: str) -> bool:
+    """Says whether the class of `value`, or one that it inherits from, is in `module` or below it."""
+    return any(f"{cls.__module__}.".startswith(f"{module}.") for cls in type(value).__mro__)
+
+
+def adapter_for(value: Any) -> str | None:
+    adapters = {library: f"from_{library}" for library in GAME_LIBRARIES} | _OTHER_ADAPTERS
+    return next((adapter for module, adapter in adapters.items() if derives_from(value, module)), None)

@@ -1,0 +1,1 @@
+"""Environments from other libraries' games, with a file for each library."""

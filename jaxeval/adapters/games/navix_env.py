@@ -1,0 +1,58 @@
+"""navix's environments."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jaxeval import Discrete, Env, Outcome
+from jaxeval.adapters.games.adapted import AdaptedEnv
+from jaxeval.adapters.games.libraries import import_library, require_game
+
+
+def from_navix(game: Any, **options: Any) -> Env:
+    """Adapts a navix environment, or makes one by name with `options`. Adapt once: each object compiles anew."""
+    if isinstance(game, str):
+        game = import_library("navix").make(game, **options)
+    elif options:
+        raise TypeError(f"The options {list(options)} are for making a game by name. Pass them to navix.make.")
+    require_game(game, "navix")
+    return NavixEnv(_ByIdentity(game), game.max_steps)
+
+
+@dataclasses.dataclass(eq=False)
+class _ByIdentity:
+    """navix keeps arrays in static fields, so its environments neither hash nor compare."""
+
+    unwrapped: Any
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "unwrapped"), name)
+
+
+class NavixEnv(AdaptedEnv):
+    """Its state is the library's time step."""
+
+    max_steps: int
+    num_players = 1
+
+    def reset(self, key: jax.Array) -> Any:
+        return self.game.reset(key)
+
+    def step(self, key: jax.Array, state: Any, actions: tuple[jax.Array, ...]) -> tuple[Any, Outcome]:
+        # Told that the game goes on, navix does not reset it, and the compiler drops that branch.
+        state = self.game.step(state.replace(step_type=jnp.zeros_like(state.step_type)), actions[0])
+        return state, Outcome(jnp.reshape(state.reward, 1), state.is_termination(), state.is_truncation())
+
+    def observe(self, state: Any, seat: int) -> Any:
+        return state.observation
+
+    def action_space(self, seat: int) -> Discrete:
+        return Discrete(len(self.game.action_set))
+
+    def library_state(self, state: Any) -> Any:
+        return state
+
+    def _draw(self, inner: Any) -> Any:
+        return import_library("navix").observations.rgb(inner.state)

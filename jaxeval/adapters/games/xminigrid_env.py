@@ -1,0 +1,91 @@
+"""XLand-MiniGrid's environments, and its benchmarks as pools of tasks."""
+
+import functools
+import re
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jaxeval import Discrete, Env, Outcome, Pool
+from jaxeval.adapters.games.adapted import AdaptedEnv
+from jaxeval.adapters.games.libraries import import_library, require_game, without_wrappers
+
+
+def from_xminigrid(game: Any, params: Any = None, *, benchmark: Any = None, **changes: Any) -> Env | Pool:
+    """Adapts an XLand-MiniGrid environment, or makes one by name. With a `benchmark`, it is a pool of tasks.
+
+    Args:
+        game: an environment or its id. Wrappers that change the observation stay; those that reset are left out.
+        params: what `xminigrid.make` gave with the environment. By name, its own.
+        benchmark: an `xminigrid.benchmarks.Benchmark`, with a task for each of its rule sets.
+        **changes: fields of `params` to replace, such as `max_steps=100`.
+    """
+    if isinstance(game, str):
+        game, params = _make(game)[0], _make(game)[1] if params is None else params
+    require_game(game, "xminigrid")
+    if params is None:
+        raise TypeError("An XLand-MiniGrid environment does not know its size. Pass the params that came with it.")
+    env = XLandEnv(_without_resets(game), params.replace(**changes))
+    if benchmark is None:
+        return env
+    if not (hasattr(benchmark, "get_ruleset") and hasattr(params, "ruleset")):
+        raise TypeError(
+            "benchmark takes what xminigrid.load_benchmark returns, for an XLand-MiniGrid-... environment. "
+            f"Got a {type(benchmark).__name__} for {env.library_name}."
+        )
+
+    def task(index: jax.Array) -> Env:
+        return env.replace(params=env.params.replace(ruleset=benchmark.get_ruleset(index)))
+
+    return Pool.stacked(jax.vmap(task)(jnp.arange(benchmark.num_rulesets())))
+
+
+@functools.cache
+def _make(name: str) -> tuple[Any, Any]:
+    """Environments compare by identity, so one for each name lets tasks stack and share their compilation."""
+    return import_library("xminigrid").make(name)
+
+
+@functools.lru_cache(16)
+def _without_resets(game: Any) -> Any:
+    return without_wrappers(game, "_env", "AutoResetWrapper")
+
+
+class XLandEnv(AdaptedEnv):
+    """Its state is the library's time step."""
+
+    params: Any
+    num_players = 1
+
+    @property
+    def max_steps(self) -> int:
+        return self.params.max_steps
+
+    @property
+    def library_name(self) -> str:
+        return type(without_wrappers(self.game, "_env", "")).__name__
+
+    def reset(self, key: jax.Array) -> Any:
+        return self.game.reset(self.params, key)
+
+    def step(self, key: jax.Array, state: Any, actions: tuple[jax.Array, ...]) -> tuple[Any, Outcome]:
+        state = self.game.step(self.params, state, actions[0])
+        reached = state.last() & (state.discount == 0)
+        return state, Outcome(state.reward[None], reached, state.last() & ~reached, {"success": reached})
+
+    def observe(self, state: Any, seat: int) -> Any:
+        return state.observation
+
+    def action_space(self, seat: int) -> Discrete:
+        return Discrete(self.game.num_actions(self.params))
+
+    def library_state(self, state: Any) -> Any:
+        return state
+
+    def render_text(self, state: Any) -> str:
+        coloured = self.game.render(self.params.replace(render_mode="rich_text"), state)
+        return re.sub(r"\[/?bold \w+\]", "", coloured)
+
+    def _draw(self, inner: Any) -> Any:
+        return self.game.render(self.params.replace(render_mode="rgb_array"), inner)

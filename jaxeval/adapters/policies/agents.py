@@ -1,0 +1,164 @@
+"""Agents from plain functions, and from flax and equinox modules."""
+
+import functools
+import numbers
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, TypedDict, Unpack
+
+import jax
+from flax import struct
+
+from jaxeval import Agent, Decision, HistorySpec, TimeStep
+from jaxeval._libraries import adapter_for
+from jaxeval.adapters.policies.distributions import is_distribution
+from jaxeval.adapters.policies.networks import CallFunction, CallLinen, CallNnx, call_module, with_modules_split
+from jaxeval.adapters.policies.policy import decide
+
+
+class AgentOptions(TypedDict, total=False):
+    """The options that every adapter takes.
+
+    Attributes:
+        greedy: plays the best legal action, or the mode of a distribution, in place of a sample.
+        epsilon: reads the output as values, and plays the best legal action, or with this chance any legal one.
+        rescale: stretches actions from -1 to 1 over the bounds of a `Box`.
+        memory: the initial state of a recurrent policy, which is then called as `policy(memory, obs)` and returns
+            `(memory, output)`, as flax's cells do. Anything more that it returns joins the output in a tuple.
+        memory_span: "episode" or "run": how long that state lasts.
+        step_at_end: also runs a recurrent policy on the last observation, so that it learns how the episode ended.
+        steps_off_turn: also runs it while others move, as JaxMARL does. Left out, a game with turns warns.
+        history_spec: the history that the evaluator keeps for the agent; read it with `inputs`.
+        sees_state: fills in `timestep.state`, as for a search.
+        inputs: makes the policy's input from the `TimeStep`. By default, the observation.
+        outputs: picks logits, a distribution or an action from the policy's output, such as `(logits, value)`. It may
+            wrap that in a `Decision` to add extras.
+        call: for any other signature. `call(policy, timestep)` returns the output; with `memory`,
+            `call(policy, memory, timestep)` returns `(memory, output)`. That `policy` has its weights and its key.
+    """
+
+    greedy: bool
+    epsilon: Any
+    rescale: bool
+    memory: Any
+    memory_span: Literal["episode", "run"]
+    step_at_end: bool
+    steps_off_turn: bool
+    history_spec: HistorySpec | None
+    sees_state: bool
+    inputs: Callable[[TimeStep], Any]
+    outputs: Callable[[Any], Any]
+    call: Callable[..., Any]
+
+
+def from_function(
+    policy: Callable[..., Any], params: Any = None, *, takes_key: bool = False, **options: Unpack[AgentOptions]
+) -> Agent:
+    """Makes an agent from `policy(obs)`, which returns logits, a distribution or an action for one game.
+
+    With every option, the call is `policy(params, key, memory, obs)`. Pass weights as `params`, not in a closure, so
+    that agents of one function stack and new weights compile nothing. An equinox module can be the `policy` or be
+    among the `params`, and runs in inference mode.
+    """
+    if not callable(policy):
+        raise TypeError(f"from_function takes a function, got {type(policy).__name__}.")
+    if (adapter := adapter_for(policy)) == "from_linen" and policy.scope is None:  # type: ignore[attr-defined]
+        raise TypeError(f"{type(policy).__name__} is a linen module. Use from_linen(module, params).")
+    if adapter == "from_function":
+        policy, params = call_module, (policy, *[params] * (params is not None))
+    return _agent(with_modules_split(params), CallFunction(policy, takes_key), options)
+
+
+def from_linen(module: Any, params: Any, *, method: str | None = None, **options: Unpack[AgentOptions]) -> Agent:
+    """Makes an agent from a `flax.linen` module and either all its variables or its "params" collection.
+
+    Every random stream that it asks for gets a fresh key at each call.
+    """
+    if not hasattr(module, "apply"):
+        way_out = adapter_for(module) or "from_function"
+        raise TypeError(f"from_linen takes a linen module, got a {type(module).__name__}. Use {way_out}.")
+    if hasattr(params, "params"):
+        raise TypeError(
+            f"from_linen takes weights, got a {type(params).__name__}. Pass state.params, or with batch statistics "
+            "{'params': state.params, 'batch_stats': state.batch_stats}."
+        )
+    variables = params if isinstance(params, Mapping) and "params" in params else {"params": params}
+    return _agent(variables, CallLinen(module, method), options)
+
+
+def from_nnx(module: Any, *, method: str | None = None, **options: Unpack[AgentOptions]) -> Agent:
+    """Makes an agent from a copy of a `flax.nnx` module, in evaluation mode.
+
+    Its `Rngs` get fresh keys at each call. Anything else that a call changes is discarded: carry state in `memory`.
+    """
+    from flax import nnx  # Slow to import, and few programs need it.
+
+    module = nnx.clone(module)
+    module.eval()
+    graph, state = nnx.split(module)
+    weights, structure = jax.tree.flatten(state)
+    return _agent(weights, CallNnx(graph, structure, method), options)
+
+
+def _agent(params: Any, network: Callable[..., Any], options: AgentOptions) -> Agent:
+    if unknown := options.keys() - AgentOptions.__annotations__.keys():
+        raise TypeError(
+            f"There is no option {min(unknown)!r}. The options are {', '.join(AgentOptions.__annotations__)}. "
+            "Keyword arguments for the policy itself go in call=."
+        )
+    if options.get("call") and options.get("inputs"):
+        raise TypeError("call is given the whole TimeStep, so it leaves nothing for inputs to do. Keep one of them.")
+    if isinstance(epsilon := options.get("epsilon"), numbers.Real):
+        if not 0 <= float(epsilon) <= 1:
+            raise ValueError(f"epsilon is a chance from 0 to 1, got {epsilon}.")
+        options["epsilon"] = float(epsilon)
+    return PolicyAgent(params, network, **options)
+
+
+class PolicyAgent(Agent):
+    """A policy with its weights. `AgentOptions` describes the other fields."""
+
+    params: Any = struct.field(repr=False)
+    network: Callable[..., Any] = struct.field(pytree_node=False)
+    memory: Any = struct.field(default=None, metadata={"shared": True})
+    epsilon: Any = struct.field(default=None, metadata={"shared": True})
+    rescale: bool | None = struct.field(pytree_node=False, default=None)
+    greedy: bool = struct.field(pytree_node=False, default=False)
+    memory_span: str = "episode"
+    step_at_end: bool = struct.field(pytree_node=False, default=False)
+    steps_off_turn: bool | None = None
+    history_spec: HistorySpec | None = None
+    sees_state: bool = False
+    call: Callable[..., Any] | None = struct.field(pytree_node=False, default=None)
+    inputs: Callable[[TimeStep], Any] | None = struct.field(pytree_node=False, default=None)
+    outputs: Callable[[Any], Any] | None = struct.field(pytree_node=False, default=None)
+
+    def init(self, key: jax.Array) -> Any:
+        if self.memory is None and (self.step_at_end or self.memory_span == "run"):
+            raise ValueError("memory_span and step_at_end are for a recurrent policy: pass its first state as memory=.")
+        # `finish` is given no key, so a policy that steps at the end carries one.
+        return (self.memory, key) if self.step_at_end else self.memory
+
+    def act(self, key: jax.Array, memory: Any, timestep: TimeStep) -> tuple[Decision, Any]:
+        # The policy's own keys are folded off `key`, which leaves the common case with no derivation to pay for.
+        state, output = self._step(jax.random.fold_in(key, 2**31), memory[0] if self.step_at_end else memory, timestep)
+        output = output if self.outputs is None else self.outputs(output)
+        decision = decide(key, output, timestep, self.greedy, self.epsilon, self.rescale)
+        return decision, (state, jax.random.fold_in(key, 2**31 + 1)) if self.step_at_end else state
+
+    def finish(self, memory: Any, timestep: TimeStep) -> Any:
+        if not self.step_at_end:
+            return memory
+        key, next_key = jax.random.split(memory[1])
+        return self._step(key, memory[0], timestep)[0], next_key
+
+    def _step(self, key: jax.Array, state: Any, timestep: TimeStep) -> tuple[Any, Any]:
+        policy, memory = functools.partial(self.network, self.params, key), [state] * (self.memory is not None)
+        if self.call is None:
+            returned = policy(*memory, timestep.obs if self.inputs is None else self.inputs(timestep))
+        else:
+            returned = self.call(policy, *memory, timestep)
+        if not memory:
+            return None, returned
+        if not (isinstance(returned, tuple) and len(returned) >= 2) or is_distribution(returned[0]):
+            raise TypeError("A recurrent policy must return (memory, output). Put any other order right with call=.")
+        return returned[0], returned[1] if len(returned) == 2 else returned[1:]

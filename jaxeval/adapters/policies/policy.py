@@ -1,0 +1,158 @@
+"""Turns what a policy returns into a legal action."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxeval import Box, Decision, Discrete, MultiDiscrete, TimeStep
+from jaxeval._arguments import is_concrete
+from jaxeval.adapters.policies import distributions
+from jaxeval.adapters.policies.choices import choose, choose_each
+from jaxeval.adapters.policies.distributions import is_distribution
+
+
+class Gaussian(NamedTuple):
+    """A diagonal Gaussian over the actions of a `Box`. `log_std` broadcasts to the shape of `mean`.
+
+    With `squashed`, the action is the tanh of the draw. The adapters' option `rescale` stretches that over the box.
+    """
+
+    mean: Any
+    log_std: Any
+    squashed: bool = False
+
+
+class _Manner(NamedTuple):
+    greedy: bool
+    epsilon: Any
+    rescale: bool | None
+
+
+def decide(
+    key: jax.Array, output: Any, timestep: TimeStep, greedy: bool, epsilon: Any = None, rescale: bool | None = None
+) -> Decision:
+    """Reads `output` as logits, a distribution or an action; or as a `Decision` that holds one of those and extras."""
+    if isinstance(output, Decision):
+        decision = decide(key, output.action, timestep, greedy, epsilon, rescale)
+        return decision.replace(extras=decision.extras | output.extras)
+    return _decide(key, output, timestep.action_space, timestep.legal_actions, _Manner(greedy, epsilon, rescale))
+
+
+def _decide(key: jax.Array, output: Any, space: Any, legal_actions: Any, manner: _Manner) -> Decision:
+    if type(output) is tuple and not isinstance(space, tuple):
+        found = [one for one in output if is_distribution(one) or isinstance(one, Gaussian)]
+        output = found[0] if len(found) == 1 else output  # As in (distribution, value).
+    if isinstance(space, Mapping | tuple):
+        return _decide_each(key, output, space, legal_actions, manner)
+    if isinstance(space, Box):
+        return _in_box(key, output, space, manner)
+    if is_distribution(output) and (opened := distributions.values_and_epsilon(output)) is not None:
+        output, manner = _unbatched(opened[0], 1), manner._replace(epsilon=None if manner.greedy else opened[1])
+    if isinstance(space, MultiDiscrete) and isinstance(output, tuple | list):
+        output = [_logits_or_action(key, one, 0, manner) for one in output]
+        output = output if all(map(jnp.ndim, output)) else jnp.stack(output)
+    else:
+        output = _logits_or_action(key, output, len(space.shape), manner)
+    if not isinstance(output, list) and output.shape == space.shape and not jnp.issubdtype(output.dtype, jnp.floating):
+        return Decision(output)
+    if isinstance(space, Discrete):
+        return choose(key, _require_shape("logits", output, (space.n,)), legal_actions, manner.greedy, manner.epsilon)
+    return choose_each(key, output, space, legal_actions, manner.greedy, manner.epsilon)
+
+
+def _decide_each(key: jax.Array, output: Any, space: Any, legal_actions: Any, manner: _Manner) -> Decision:
+    output = getattr(output, "distributions", output)  # Those of a joint distribution.
+    places = sorted(space) if isinstance(space, Mapping) else list(range(len(space)))
+    given = (
+        sorted(output) if isinstance(output, Mapping) else isinstance(output, tuple | list) and [*range(len(output))]
+    )
+    if given != places:
+        raise TypeError(
+            f"The policy returned a {type(output).__name__}, but the action space has the parts {places}. Return "
+            f"a {type(space).__name__} with logits, a distribution or an action for each, or build it with outputs=."
+        )
+    made = {
+        place: _decide(part_key, output[place], space[place], legal_actions[place], manner)
+        for place, part_key in zip(places, jax.random.split(key, len(places)), strict=True)
+    }
+    actions = {place: made[place].action for place in (space if isinstance(space, Mapping) else places)}
+    extras = {f"{name}/{place}": value for place, one in made.items() for name, value in one.extras.items()}
+    return Decision(type(space)(actions) if isinstance(space, Mapping) else tuple(actions.values()), extras)  # type: ignore[call-arg]
+
+
+def _logits_or_action(key: jax.Array, output: Any, action_ndim: int, manner: _Manner) -> jax.Array:
+    if not is_distribution(output):
+        return _require_array(output)
+    if (logits := distributions.logits_of(output)) is not None:
+        return _unbatched(logits, action_ndim + 1)
+    return _unbatched(_drawn(key, output, manner), action_ndim)
+
+
+def _in_box(key: jax.Array, output: Any, space: Box, manner: _Manner) -> Decision:
+    if manner.epsilon is not None:
+        raise ValueError("epsilon is for the values of discrete actions, but the space is a Box. Leave it out.")
+    if isinstance(output, Gaussian):
+        noise = 0 if manner.greedy else jnp.exp(output.log_std) * jax.random.normal(key, space.shape)
+        draw = _require_shape("a mean", output.mean, space.shape) + noise
+        action = jnp.where(output.squashed, jnp.tanh(draw), draw)
+        squashed = is_concrete(output.squashed) and np.any(output.squashed)
+    elif is_distribution(output):
+        action, squashed = _unbatched(_drawn(key, output, manner), len(space.shape)), distributions.ends_in_tanh(output)
+    else:
+        action, squashed = _require_array(output), False
+    action = _require_shape("an action", action, space.shape)
+    bounds = [np.asarray(bound) for bound in (space.low, space.high) if is_concrete(bound)]
+    if manner.rescale:
+        if not all(np.isfinite(bound).all() for bound in bounds):
+            raise ValueError("rescale stretches -1 to 1 over the Box, but its bounds are infinite. Leave it out.")
+        low, high = jnp.asarray(space.low), jnp.asarray(space.high)
+        action = (high + low) / 2 + (high - low) / 2 * action
+    elif (
+        squashed and manner.rescale is None and not (len(bounds) == 2 and np.all((bounds[0] == -1) & (bounds[1] == 1)))
+    ):
+        warnings.warn(
+            "The policy's actions are squashed to between -1 and 1, which may not be the bounds of the Box. Give its "
+            "adapter rescale=True to stretch them over the Box, or rescale=False to play them as they are.",
+            stacklevel=1,
+        )
+    return Decision(jnp.where(jnp.isfinite(action), space.clip(action), jnp.nan), {"unclipped_action": action})
+
+
+def _drawn(key: jax.Array, distribution: Any, manner: _Manner) -> jax.Array:
+    return distributions.mode_of(distribution) if manner.greedy else distribution.sample(seed=key)
+
+
+def _unbatched(values: jax.Array, ndim: int) -> jax.Array:
+    """Drops the axes of time and batch that a network made for training has kept."""
+    while values.ndim > ndim and len(values) == 1:
+        values = values[0]
+    return values
+
+
+def _require_array(output: Any) -> jax.Array:
+    if not isinstance(output, jax.Array | np.ndarray | np.generic | int | float):
+        raise TypeError(
+            f"The policy returned a {type(output).__name__}, where one array or distribution was expected. "
+            f"Pick the logits or the action with outputs=, as in outputs=lambda out: out{_first_part(output)}."
+        )
+    return jnp.asarray(output)
+
+
+def _first_part(output: Any) -> str:
+    if hasattr(output, "logits"):
+        return ".logits"
+    paths = [path for path, _ in jax.tree.leaves_with_path(output, is_leaf=is_distribution)]
+    return jax.tree_util.keystr(paths[0]) if paths else ""
+
+
+def _require_shape(what: str, output: Any, shape: tuple[int, ...]) -> jax.Array:
+    if jnp.shape(output) != shape:
+        raise ValueError(
+            f"The policy returned {what} of shape {jnp.shape(output)}, but the action space needs shape {shape}. "
+            "It is called for one game, without a batch axis; adjust it with inputs= and outputs=."
+        )
+    return jnp.asarray(output)
