@@ -1,6 +1,6 @@
 """Evaluates an agent against a population of opponents, partners or tasks in one compiled call."""
 
-from jaxeval import report, stats
+from jaxeval import ratings, report, stats
 from jaxeval._io.lazy import lazy_modules as _lazy_modules
 from jaxeval.core.agent import Agent, Decision, RandomAgent, TimeStep
 from jaxeval.core.env import Env, Outcome
@@ -12,8 +12,12 @@ from jaxeval.core.step import Step
 from jaxeval.core.switching import RandomPeriod, Schedule
 from jaxeval.evaluation import cross_play, evaluate
 from jaxeval.results.comparison import Comparison, compare
-from jaxeval.results.matrix import CrossPlay
+from jaxeval.results.joining import concatenate
+from jaxeval.results.leaderboard import Leaderboard
+from jaxeval.results.matrix import CrossPlay, load_cross_play
+from jaxeval.results.protocol import Stopping
 from jaxeval.results.result import Result, load_result
+from jaxeval.stopping import compare_until, evaluate_until
 
 __version__ = "0.1.0"
 
@@ -27,6 +31,7 @@ __all__ = [
     "Env",
     "History",
     "HistorySpec",
+    "Leaderboard",
     "MultiDiscrete",
     "Outcome",
     "Pool",
@@ -36,15 +41,21 @@ __all__ = [
     "Result",
     "Schedule",
     "Step",
+    "Stopping",
     "TimeStep",
     "compare",
+    "compare_until",
+    "concatenate",
     "cross_play",
     "evaluate",
+    "evaluate_until",
+    "load_cross_play",
     "load_result",
+    "ratings",
     "report",
     "stats",
 ]
 
 __getattr__, __dir__ = _lazy_modules(
-    __name__, "adapters", "baselines", "cli", "diagnostics", "envs", "profiling", "testing", "trajectory"
+    __name__, "adapters", "baselines", "cli", "diagnostics", "envs", "profiling", "search", "testing", "trajectory"
 )

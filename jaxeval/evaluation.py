@@ -9,9 +9,11 @@ from jax.sharding import Mesh
 
 from jaxeval._arguments import is_concrete
 from jaxeval._pools import Members, pooled
+from jaxeval.core import trees
 from jaxeval.core.agent import Agent
 from jaxeval.core.env import Env
 from jaxeval.core.history import History, HistorySpec
+from jaxeval.core.pool import Pool
 from jaxeval.core.step import Step
 from jaxeval.core.switching import Switching, describe_switching
 from jaxeval.engine.job import GivenHistory, Job, make_job
@@ -125,20 +127,29 @@ def cross_play(
     It is one compiled program, with a loop for each pair of kinds and each seat. Weights are not copied for each pair.
     With `paired`, all agents meet the same luck against an opponent, so that rows compare as pairs.
     """
-    given = as_pools(env, pooled(agents, "agents"), opponents)
+    pool = pooled(agents, "agents")
+    given = as_pools(env, pool, pool if opponents is agents else opponents)
     parties, cases = cross_up(**given, seat=seat, paired=paired)
     options: dict[str, Any] = {"history": history, "share_randomness": share_randomness, "batch_size": batch_size}
     options |= {"driver": driver, "progress": progress}
     job = make_job(key, parties, cases, num_episodes=num_episodes, num_runs=num_runs, **options)
-    names = (distinct_names(pool.names, pool.groups) for pool in (given["agent"], given["opponents"]))
+    names = (distinct_names(one.names, one.groups) for one in (pool, given["opponents"]))
     with naming(given):
-        return CrossPlay(_play(job, cases, mesh), *names)
+        return CrossPlay(_play(job, cases, mesh), *names, _is_same(pool, given["opponents"]))
 
 
 def as_pools(env: Any, agent: Any, opponents: Any) -> dict[str, Any]:
     """Returns the three by name, each as a `Pool` or a lone member. No opponents are an empty line-up."""
     given = {"env": env, "agent": agent, "opponents": () if opponents is None else opponents}
     return {name: pooled(value, name) for name, value in given.items()}
+
+
+def _is_same(first: Pool, second: Pool) -> bool:
+    def equal(a: Any, b: Any) -> bool:
+        with jax.ensure_compile_time_eval():
+            return a is b or (is_concrete(a) and is_concrete(b) and a.shape == b.shape and bool((a == b).all()))
+
+    return trees.same_structure(first, second) and all(map(equal, jax.tree.leaves(first), jax.tree.leaves(second)))
 
 
 def _play(job: Job, cases: Cases, mesh: Mesh | None) -> Result:

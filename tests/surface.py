@@ -18,6 +18,8 @@ SNAPSHOT, PAGE = Path(__file__).with_name("released.json"), Path(__file__).paren
 # These come from a function or a method. Their attributes are public, and their constructors are not.
 NOT_CONSTRUCTED = {
     *("Comparison", "CrossPlay", "History", "Pool", "Result", "Step", "Table", "Timing"),
+    *("Leaderboard", "Stopping", "BradleyTerry", "MaximalLotteries", "NashAveraging", "PopulationScores"),
+    *("BestResponses", "Found"),
     *("Batch", "Fragments", "ViewBuffer", "EmbeddingFigures", "IdentificationBonus", "SwitchResponse"),
     *("EmbeddingAgent", "Generalist", "PaceAgent", "RecurrentGeneralist", "Trained", "VisitStatistics"),
     *("Overcooked", "OvercookedState", "POOvercookedState", "PredatorPreyState", "Partner"),

@@ -41,4 +41,4 @@ def test_which_changes_are_breaks(changed, is_break):
 def test_every_public_module_is_an_attribute_of_its_package():
     for module in surface.modules()[1:]:
         package, _, name = module.__name__.rpartition(".")
-        assert name in ("report", "stats") or importlib.import_module(package).__getattr__(name) is module
+        assert name in ("ratings", "report", "stats") or importlib.import_module(package).__getattr__(name) is module

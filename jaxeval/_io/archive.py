@@ -19,8 +19,17 @@ import numpy as np
 
 from jaxeval._io.files import atomic_write
 
+_READERS = {"jaxeval result": "load_result", "jaxeval cross-play": "load_cross_play", "jaxeval agent": "load_agent"}
 _MAX_DEPTH = 100
 _MAX_EXPANSION = 2000  # Beyond what Deflate can do, should someone compress a file that was written plain.
+
+
+class OtherFormatError(ValueError):
+    """A sound file that is not of the format or the version that was asked for. `found` is its own format, if any."""
+
+    def __init__(self, message: str, found: str | None = None) -> None:
+        super().__init__(message)
+        self.found = found
 
 
 class Kind(NamedTuple):
@@ -114,7 +123,7 @@ def read(path: str | os.PathLike[str], form: Format, check: Callable[[Any], None
             raise ValueError(f"{path} is damaged, or too large for this machine's memory: {error}.") from None
         except Exception as error:  # Damage can reach any parser on the way, and each has exceptions of its own.
             raise ValueError(f"{path} is truncated or damaged ({error}). Copy it or save it again.") from None
-    raise ValueError(f"{path} {refusal}")
+    raise OtherFormatError(f"{path} {refusal}", header.get("format"))
 
 
 def _header(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
@@ -124,7 +133,8 @@ def _header(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
 
 def _refusal(header: dict[str, Any], form: Format) -> str | None:
     if (found := header.get("format")) != f"jaxeval {form.name}":
-        return f"is not a jaxeval {form.name}: it holds {f'a {found}' if found else 'the data of another program'}."
+        way_out = f" Read it with {_READERS[found]}." if found in _READERS else ""
+        return f"is not a jaxeval {form.name}: it holds {f'a {found}' if found else 'the data of another program'}.{way_out}"
     if header["version"] > form.version:
         return f"has the newer format version {header['version']}; this jaxeval reads up to {form.version}. Upgrade it."
     return None

@@ -5,17 +5,20 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from rich.console import Console
+from rich.markup import escape
 from rich.progress import Progress, TimeElapsedColumn
 
 
 @contextlib.contextmanager
-def progress_bar(total: int, shown: bool) -> Iterator[Callable[[], None]]:
-    """Yields a function that counts one of `total` as done, from any thread."""
-    if not shown:
-        yield lambda: None
-        return
-    with _new_bar(total) as bar:
-        yield lambda: bar.update(bar.task_ids[0], advance=1, refresh=True)
+def progress_bar(total: int, shown: bool) -> Iterator[Callable[..., None]]:
+    """Yields a function that counts some of `total` as done and may set the label, from any thread."""
+    with _new_bar(total) if shown else contextlib.nullcontext() as bar:
+
+        def advance(count: int = 1, label: str | None = None) -> None:
+            if bar is not None:
+                bar.update(bar.task_ids[0], advance=count, description=label and escape(label), refresh=True)
+
+        yield advance
 
 
 class _BarOfAProgram:

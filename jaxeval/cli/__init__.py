@@ -10,9 +10,11 @@ from pathlib import Path
 import jax
 import tyro
 
+from jaxeval.cli.compare import compare
+from jaxeval.cli.league import league
 from jaxeval.cli.replay import replay
 from jaxeval.cli.run import run, watch
-from jaxeval.cli.saved import compare, show
+from jaxeval.cli.saved import show
 from jaxeval.cli.train import train
 
 _CACHE_BYTES = 2**30
@@ -21,6 +23,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "watch": watch,
     "show": show,
     "compare": compare,
+    "league": league,
     "train": train,
     "replay": replay,
 }

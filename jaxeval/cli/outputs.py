@@ -1,10 +1,11 @@
 """The files that `--out` and `--plot` write."""
 
 import dataclasses
+import functools
 import operator
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -37,22 +38,26 @@ class Outputs:
         results: Mapping[str, Result],
         metric: str | None = None,
         yardsticks: Mapping[str, Any] | None = None,
+        population: bool = False,
     ) -> None:
         first = next(iter(results.values()))
-        if self.out is not None:
-            (first if self.out.suffix.lower() == ".npz" else table).save(self.out)
-        print(table)
-        if self.plot is None:
-            return
-        figure = import_extra("matplotlib.figure", "plot").Figure((6.4, 4), layout="constrained")
-        if (episodes := first.returns.shape[-1]) > 1:
-            report.plot_adaptation(
-                results, metric, window=max(1, episodes // 20), yardsticks=yardsticks, ax=figure.subplots()
-            )
+        episodes, options = first.returns.shape[-1], dict[str, Any](yardsticks=yardsticks, population=population)
+        if episodes > 1:
+            draw = functools.partial(report.plot_adaptation, results, metric, window=max(1, episodes // 20), **options)
         else:
-            report.plot_cases(results, metric, yardsticks=yardsticks, ax=figure.subplots())
-        with atomic_write(self.plot) as file:
-            figure.savefig(file, format=self.plot.suffix[1:].lower(), dpi=150)
+            draw = functools.partial(report.plot_cases, results, metric, **options)
+        self.write_any(table, first, draw)
+
+    def write_any(self, table: report.Table, whole: Any, draw: Callable[..., Any]) -> None:
+        """Saves the table, or the `whole` as .npz; prints the table; and saves what `draw(ax=...)` draws."""
+        if self.out is not None:
+            (whole if self.out.suffix.lower() == ".npz" else table).save(self.out)
+        print(table)
+        if self.plot is not None:
+            figure = import_extra("matplotlib.figure", "plot").Figure((6.4, 4), layout="constrained")
+            draw(ax=figure.subplots())
+            with atomic_write(self.plot) as file:
+                figure.savefig(file, format=self.plot.suffix[1:].lower(), dpi=150)
 
 
 def show_episode(env: Env, states: Any, gif: Path | None) -> None:

@@ -13,7 +13,7 @@ from jax.sharding import Mesh
 from rich.console import Console
 from rich.progress import track
 
-from jaxeval import Result, load_result
+from jaxeval import Result, concatenate, load_result
 from jaxeval._io.files import atomic_write
 from jaxeval._io.fingerprints import fingerprint
 from jaxeval._pools import kinds_of
@@ -102,7 +102,6 @@ class Parts:
         return found
 
     def _joined(self, parts: list[Result]) -> Result:
-        first = parts[0]
-        alike = [part.replace(labels=None, key_data=None, protocol=first.protocol) for part in parts]
-        whole = jax.tree.map(lambda *leaves: np.concatenate(leaves, 1)[:, : self.num_runs], *alike)
-        return whole.replace(labels=first.labels, key_data=first.key_data)
+        whole = concatenate(parts)
+        cut = jax.tree.map(lambda leaf: leaf[:, : self.num_runs], whole.replace(labels=None, key_data=None))
+        return cut.replace(labels=whole.labels, key_data=whole.key_data)

@@ -9,11 +9,11 @@ import jax
 import numpy as np
 import tyro
 
-from jaxeval import Pool, Result, Step
+from jaxeval import Pool, Result, Step, evaluate_until
 from jaxeval._io.files import sole_writer
 from jaxeval.cli.outputs import Outputs, check_path, save_svg, show_episode
 from jaxeval.cli.parts import Parts
-from jaxeval.cli.setup import Flags, Setup
+from jaxeval.cli.setup import Flags, Setup, until_options
 from jaxeval.cli.suite import Suite
 
 _MOST_METRICS = 3
@@ -28,28 +28,47 @@ def run(
     plot: Path | None = None,
     save_every: int | None = None,
     distributed: bool = False,
+    half_width: float | None = None,
+    metric: str | None = None,
+    seconds: float | None = None,
 ) -> None:
     """Evaluate an agent on a suite and print a table. Whatever is left out follows the suite's usual protocol.
 
     Args:
-        runs: the independent runs of each case.
+        runs: the independent runs of each case. With --half-width, the most; by default a million.
         batch_size: the most games to play at a time on a device.
         out: save the whole result as .npz, or the table as .csv, .md or .tex. A long evaluation also saves its
             finished runs in the folder OUT.parts, from which the same command goes on after a stop.
         plot: save the curve by episode as .png, .pdf or .svg.
         save_every: the runs in such a part. By default, enough for about 30 million steps on each device.
         distributed: join the other processes of a Slurm job or a TPU pod. The first one prints and saves.
+        half_width: play until half the width of the mean's interval is this or less. Ctrl-C keeps what was played.
+        metric: with --half-width, the metric to watch in place of the return.
+        seconds: with --half-width, the most time to play for.
     """
     if distributed:
         jax.distributed.initialize()
     outputs, setup = Outputs(out, plot, can_save_result=True), Setup(flags)
     suite = setup.suite
-    parts = Parts(setup, suite.runs if runs is None else runs, batch_size, out, save_every)
+    if half_width is None and (metric, seconds) != (None, None):
+        raise ValueError("--metric and --seconds belong to --half-width. Add that, or leave them out.")
+    if half_width is not None and (save_every is not None or distributed):
+        raise ValueError(
+            "--half-width plays on one host and saves at the end. Leave out --save-every and --distributed."
+        )
+    parts = Parts(setup, suite.runs if runs is None else runs, batch_size, None if half_width else out, save_every)
     with sole_writer(out if parts.leads else None):
-        if (result := parts.play()) is None:
+        if half_width is None:
+            result = parts.play()
+        else:
+            rule = until_options(runs, seconds) | {"half_width": half_width, "metric": metric, "batch_size": batch_size}
+            result = setup.named(
+                evaluate_until(setup.key, setup.env, setup.agent, setup.opponents, **setup.options, **rule)
+            )
+        if result is None:
             return
         yardsticks = _yardsticks(suite, setup.pool, result) if setup.has_built_in_pool else {}
-        table = result.table(_shown_metrics(suite, result), yardsticks=yardsticks)
+        table = result.table([*_shown_metrics(suite, result), *[metric] * bool(metric)], yardsticks=yardsticks)
         table = dataclasses.replace(table, title=f"{table.title} (pool {setup.pool_name}, seed {flags.seed})")
         outputs.write(table, {setup.agent_name: result}, yardsticks=yardsticks)
         parts.remove()

@@ -1,6 +1,8 @@
 """The flags that say what to play, and the evaluation that they stand for."""
 
 import dataclasses
+import math
+import sys
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal
 
@@ -115,6 +117,12 @@ class Setup:
         return (
             dataclasses.replace(own or HistorySpec(self.episodes, record=self.suite.record), **given) if given else None
         )
+
+
+def until_options(runs: int | None, seconds: float | None) -> dict[str, Any]:
+    """Returns the budget of a rule for stopping."""
+    budget = {"max_runs": 1_000_000 if runs is None else runs, "max_seconds": math.inf if seconds is None else seconds}
+    return budget | {"progress": sys.stderr.isatty()}
 
 
 def named_agent(name: str, suite: Suite, pool: Pool) -> Any:

@@ -1,4 +1,4 @@
-"""Digests of the game and the opponents of each case, by which `compare` knows whether two results had the same."""
+"""Digests of the game and the players of each case, by which `compare` and `concatenate` know what results share."""
 
 import jax
 import jax.numpy as jnp
@@ -13,16 +13,17 @@ _LARGE = 2**16
 
 
 def digests_of(job: Job) -> jax.Array:
-    """Returns `[case, run, 2]` words, of the game and of the opponents. They are by run so that results join."""
+    """Returns `[case, run, 3]` words: of the game, the opponents and the agent. They are by run so that results join."""
     num_others = job.tasks.kinds[0].num_players - min(len(cohort.team) for cohort in job.cohorts)
     line_ups = job.opponents.replace(kinds=tuple(line_up(kind, num_others) for kind in job.opponents.kinds))
-    tasks, opponents = (jnp.broadcast_to(_by_member(party), job.num_members) for party in (job.tasks, line_ups))
+    parties = job.tasks, line_ups, job.agents
+    tasks, opponents, agents = (jnp.broadcast_to(_by_member(party), job.num_members) for party in parties)
     if job.self_play:
         opponents *= 0  # They are part of what is evaluated.
     if job.switching is not None:
         opponents += _digest(opponents)  # A case may meet any of them.
-    by_case = jnp.tile(jnp.stack([tasks, opponents], -1), (job.num_cases // job.num_members, 1))
-    return jnp.broadcast_to(by_case[:, None], (job.num_cases, job.num_runs, 2))
+    by_case = jnp.tile(jnp.stack([tasks, opponents, agents], -1), (job.num_cases // job.num_members, 1))
+    return jnp.broadcast_to(by_case[:, None], (job.num_cases, job.num_runs, 3))
 
 
 def _by_member(party: Party) -> jax.Array:

@@ -10,10 +10,11 @@ from jax.typing import ArrayLike
 from jaxeval import stats
 from jaxeval._io.text import counted, printable
 from jaxeval.report.figure_style import add_legend, axes_or_new, literal, plain
+from jaxeval.results.leaderboard import Leaderboard
 from jaxeval.results.matrix import CrossPlay
-from jaxeval.results.result import Result, layout_of, metric_title, scores_of
+from jaxeval.results.protocol import Seat
+from jaxeval.results.result import Result, curves_of, layout_of, metric_title, scores_of
 from jaxeval.stats.adaptation import smoothed
-from jaxeval.stats.intervals import interval_of_means
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,6 +28,8 @@ def plot_adaptation(
     metric: str | None = None,
     *,
     window: int = 1,
+    population: bool = False,
+    percentiles: tuple[float, float] | None = None,
     yardsticks: Mapping[str, ArrayLike] | None = None,
     confidence: float = 0.95,
     ax: "Axes | None" = None,
@@ -34,13 +37,23 @@ def plot_adaptation(
     """Draws the mean by episode with its band, for one result or several by name.
 
     `window` smooths over that many episodes. Each yardstick is a level line at its mean. A dotted line marks each
-    episode at which all runs change opponent.
+    episode at which all runs change opponent. With `population`, the band is for the population that the pool came
+    from, so one run of many tasks has one. `percentiles`, such as `(10, 90)`, shade the spread of the members' curves.
     """
+    if percentiles is not None and (np.shape(percentiles) != (2,) or not 0 <= percentiles[0] < percentiles[1] <= 100):
+        raise ValueError(f"percentiles must be a lower and a higher one, such as (10, 90), got {percentiles!r}.")
     named, ax, handles, switches = _named(results), axes_or_new(ax), {}, set()
     for name, result in named.items():
-        curves = smoothed(_one_number(result.curves(metric), metric), window)
-        band = interval_of_means(curves, confidence, scores_of(result, metric).outcomes)
-        handles[name] = _line_with_band(ax, np.arange(len(band.estimate)) + 1, band)
+        curves, scores = smoothed(_one_number(result.curves(metric), metric), window), scores_of(result, metric)
+        if population or percentiles:
+            by_case = curves_of(result, metric)
+            by_case = smoothed(by_case.reshape(-1, by_case.shape[-1]), window).reshape(by_case.shape)
+        layout = layout_of(result, population, confidence)
+        band = layout.overall(scores._replace(means=by_case if population else curves[:, None]))
+        handles[name] = line = _line_with_band(ax, episodes := np.arange(len(band.estimate)) + 1, band)
+        if percentiles:
+            members = np.reshape(by_case, (-1, result.cases.num_members, len(episodes))).mean(0)
+            ax.fill_between(episodes, *np.percentile(members, percentiles, 0), color=line.get_color(), alpha=0.08, lw=0)
         if result.switches is not None:
             changes = np.diff(result.switches) != 0
             switches |= set(np.flatnonzero(changes.all(tuple(range(changes.ndim - 1)))))
@@ -54,7 +67,8 @@ def plot_adaptation(
         )
     smoothing = f", mean of the last {window}" if window > 1 else ""
     ax.set_ylabel(printable(f"{metric_title(metric)}{smoothing}"), **literal())
-    ax.set_xlabel(f"episode ({_unit_text(named, confidence)})")
+    spread = "; faint: percentiles {:g} to {:g}".format(*percentiles) if percentiles else ""
+    ax.set_xlabel(f"episode ({_unit_text(named, confidence, population)}{spread})")
     ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     add_legend(ax, handles)
     return ax
@@ -64,11 +78,15 @@ def plot_cases(
     results: Result | Mapping[str, Result],
     metric: str | None = None,
     *,
+    population: bool = False,
     yardsticks: Mapping[str, ArrayLike] | None = None,
     confidence: float = 0.95,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """Draws each case's mean with its interval, beside `[case]` yardsticks. Over 40 cases are ranked, and not named."""
+    """Draws each case's mean with its interval, beside `[case]` yardsticks. Over 40 cases are ranked, and not named.
+
+    `population` adds a band for the mean of the population that the pool came from.
+    """
     named = _named(results)
     first = next(iter(named.values()))
     titles, many = first.cases.titles, len(first.cases) > _MOST_LABELS
@@ -83,29 +101,42 @@ def plot_cases(
         (handles[name],) = ax.plot(interval.estimate, heights, "o", markersize=1 if many else 4)
         opacity = min(1, _MOST_LABELS / len(titles))  # Thousands of bars would hide their own means.
         ax.hlines(heights, interval.low, interval.high, handles[name].get_color(), alpha=max(opacity, 0.02), zorder=1)
+        if population:
+            whole = result.interval(metric, population=True, confidence=confidence)
+            ax.axvspan(float(whole.low), float(whole.high), color=handles[name].get_color(), alpha=0.2, linewidth=0)
     for name, values in (yardsticks or {}).items():
         (handles[name],) = ax.plot(np.broadcast_to(values, rows.shape), rows, "|", markersize=2 if many else 10, mew=2)
     if not many:
         ax.set_yticks(rows, plain(titles), **literal())
     ax.set_ylim(len(titles) - 0.5, -0.5)
     ax.set_ylabel(f"{first.cases.noun}{', by rank' * many}")
-    ax.set_xlabel(printable(f"{metric_title(metric)} ({_unit_text(named, confidence)})"), **literal())
+    ax.set_xlabel(printable(f"{metric_title(metric)} ({_unit_text(named, confidence, population)})"), **literal())
     add_legend(ax, handles)
     return ax
 
 
 def plot_cross_play(
-    cross_play: CrossPlay, metric: str | None = None, *, seat: int | None = None, ax: "Axes | None" = None
+    cross_play: CrossPlay,
+    metric: str | None = None,
+    *,
+    seat: Seat | None = None,
+    order: Leaderboard | None = None,
+    ax: "Axes | None" = None,
 ) -> "Axes":
-    """Draws `cross_play.matrix` as a heat map."""
-    means, ax = np.asarray(_one_number(cross_play.matrix(metric, seat=seat).estimate, metric)), axes_or_new(ax, 4.8)
+    """Draws `cross_play.matrix` as a heat map. Given its `ratings()` as the `order`, the best agent comes first."""
+    if order is not None and order.names != cross_play.agents:
+        raise ValueError("order must come from cross_play.ratings() of the same agents.")
+    rows = np.arange(len(cross_play.agents)) if order is None else np.argsort(order.rank, kind="stable")
+    columns = rows if cross_play.is_league else np.arange(len(cross_play.opponents))
+    means = np.asarray(_one_number(cross_play.matrix(metric, seat=seat).estimate, metric))[np.ix_(rows, columns)]
+    ax = axes_or_new(ax, 4.8)
     image = ax.imshow(means, aspect="auto", cmap="viridis", interpolation="nearest")
     label = f"{metric_title(metric)}, mean of {counted(layout_of(cross_play.result).num_units, cross_play.result.unit)}"
     ax.figure.colorbar(image, ax=ax).set_label(printable(label), **literal())
     ax.set(xlabel="opponent", ylabel="agent")
-    if len(names := cross_play.agents) <= _MOST_LABELS:
+    if len(names := [cross_play.agents[row] for row in rows]) <= _MOST_LABELS:
         ax.set_yticks(range(len(names)), plain(names), **literal())
-    if len(names := cross_play.opponents) <= _MOST_LABELS:
+    if len(names := [cross_play.opponents[column] for column in columns]) <= _MOST_LABELS:
         ax.set_xticks(range(len(names)), plain(names), rotation=45, ha="right", rotation_mode="anchor", **literal())
     if max(means.shape) <= _MOST_NUMBERED_CELLS:
         for (row, column), mean in np.ndenumerate(means):
@@ -179,7 +210,10 @@ def _one_number(values: jax.Array, metric: str | None) -> jax.Array:
     return values
 
 
-def _unit_text(named: Mapping[str, Result], confidence: float) -> str:
+def _unit_text(named: Mapping[str, Result], confidence: float, population: bool) -> str:
+    if population:
+        pools = dict.fromkeys(counted(one.cases.num_members, one.cases.noun) for one in named.values())
+        return f"{100 * confidence:g}% band over {' and '.join(pools)}"
     units = " and ".join(dict.fromkeys(counted(layout_of(result).num_units, result.unit) for result in named.values()))
     if all(layout_of(result).num_units == 1 for result in named.values()):
         return f"no interval from {units}"

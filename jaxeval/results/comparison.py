@@ -11,6 +11,7 @@ from jaxeval import stats
 from jaxeval._io.table import Table
 from jaxeval.core.switching import GIVEN_INDICES
 from jaxeval.results.layout import Scores
+from jaxeval.results.protocol import Stopping
 from jaxeval.results.result import Result, first_run_of, layout_of, metric_title, notes_of, scores_of
 
 
@@ -22,11 +23,17 @@ class Comparison:
         difference: the difference of the overall means, with its own interval.
         by_case: `[case]` likewise.
         win_rate: the share of (unit, case) pairs in which the first is ahead; a tie counts half.
+        results: the two results.
+        num_runs: the runs of each case in either.
+        stopping: why `compare_until` stopped; None if the runs were fixed beforehand.
     """
 
     difference: stats.Interval
     by_case: stats.Interval
     win_rate: jax.Array
+    results: tuple[Result, Result]
+    num_runs: int
+    stopping: Stopping | None
     _table: Table
 
     def table(self) -> Table:
@@ -69,8 +76,9 @@ def compare(
         classes = first.protocol.agent, second.protocol.agent
         names = classes if classes[0] != classes[1] else ("first", "second")
     named, layout = list(zip(names, (first, second), strict=True)), layout_of(first, population, confidence)
+    layout = dataclasses.replace(layout, stopping=first.stopping or second.stopping)
     ours, theirs = (scores_of(result, metric)._replace(header=name) for name, result in named)
-    difference = Scores("difference", ours.means - theirs.means)
+    difference = Scores("difference", ours.means - theirs.means, ours.outcomes.less(theirs.outcomes))
     table = layout.table([ours, theirs, difference], {})
     of_each = (f"{name}: {note}" for name, result in named for note in notes_of(result))
     title = f"{names[0]} less {names[1]} on {first.protocol.env}: {metric_title(metric)}"
@@ -78,6 +86,9 @@ def compare(
         difference=layout.overall(difference),
         by_case=layout.by_case(difference),
         win_rate=stats.paired_win_rate(ours.means, theirs.means),
+        results=(first, second),
+        num_runs=first.returns.shape[-2],
+        stopping=layout.stopping,
         _table=dataclasses.replace(table, title=title, notes=(*table.notes, *of_each, *_pairing_notes(first, second))),
     )
 
@@ -86,7 +97,7 @@ def _pairing_notes(first: Result, second: Result) -> list[str]:
     """Says what the two had in common, and warns if that does not include the game and the opponents."""
     unlike = []
     if first.digests is not None and second.digests is not None:
-        differs = np.asarray(first.digests) != np.asarray(second.digests)
+        differs = np.asarray(first.digests)[..., :2] != np.asarray(second.digests)[..., :2]
         by_case = np.moveaxis(differs, -3, 0).reshape(len(first.cases), -1, 2).any(1)
         for what, cases in zip(("games", "opponents"), map(np.flatnonzero, by_case.T), strict=True):
             if len(cases):

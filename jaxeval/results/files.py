@@ -11,7 +11,7 @@ from jaxeval._io.archive import Kind, Stored
 from jaxeval.core.history import History, HistorySpec
 from jaxeval.core.records import Record
 from jaxeval.core.step import Step
-from jaxeval.results.protocol import Cases, KnownMetrics, Protocol
+from jaxeval.results.protocol import Cases, KnownMetrics, Protocol, Stopping
 
 # A change here is a new version: add a migration, and a file of that version to the tests.
 SCHEMA = {
@@ -19,13 +19,14 @@ SCHEMA = {
         dict,
         "returns lengths truncated invalid seat_returns metrics key_data cases protocol labels switches "
         "history_cleared reward_dropped history trajectory axes digests known_metrics pool_labels "
-        "traced_first_run",
+        "traced_first_run stopping",
     ),
     "Cases": Kind(Cases, "num_members seats noun names groups pool_size pool_names task_kinds indices keyed_as"),
     "Protocol": Kind(
         Protocol,
         "env agent history switching share_randomness key_type versions device first_run pool discount warnings",
     ),
+    "Stopping": Kind(Stopping, "reason metric confidence bounds"),
     "KnownMetrics": Kind(KnownMetrics, "flags counts"),
     "Step": Kind(
         Step,
@@ -71,6 +72,7 @@ def _task_kinds(trajectory: Any, case_axis: int, num_members: int) -> tuple[int,
 
 
 _FORMAT = archive.Format("result", SCHEMA, migrations=(_from_version_1,))
+_CROSS_PLAY = archive.Format("cross-play", SCHEMA)
 
 
 def write(path: str | os.PathLike[str], result: Any) -> None:
@@ -82,10 +84,26 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
     return archive.read(path, _FORMAT, _check)
 
 
+def write_cross_play(path: str | os.PathLike[str], result: Any, **fields: Any) -> None:
+    archive.write(path, _CROSS_PLAY, {"result": _FORMAT.stored("Result", result), **fields})
+
+
+def read_cross_play(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """Returns the fields of the `CrossPlay`, with those of its result in a dict."""
+
+    def check(fields: dict[str, Any]) -> None:
+        _check(fields["result"])
+        if len(fields["agents"]) * len(fields["opponents"]) != fields["result"]["cases"].num_members:
+            raise ValueError("its arrays and names differ in size")
+
+    return archive.read(path, _CROSS_PLAY, check)
+
+
 def _check(fields: dict[str, Any]) -> None:
     shape, cases, digests = fields["returns"].shape, fields["cases"], fields.get("digests")
     if not (isinstance(cases, Cases) and isinstance(fields["protocol"], Protocol) and fields["key_data"].size):
         raise ValueError("it holds no result")
+    str(fields.get("stopping"))  # It fails for an unknown reason.
     per_episode = [fields[name] for name in ("lengths", "truncated", "invalid", "seat_returns")]
     per_member = [one for one in (cases.names, cases.groups, cases.indices, cases.task_kinds) if one is not None]
     if (

@@ -9,8 +9,10 @@ import numpy as np
 
 from jaxeval._io.table import Column, Table
 from jaxeval._io.text import counted
-from jaxeval.results.protocol import Cases, Protocol, seat_text
+from jaxeval.results.protocol import Cases, Protocol, Stopping, seat_text
 from jaxeval.stats.intervals import Interval, Outcomes, interval_of_means
+from jaxeval.stats.moments import average
+from jaxeval.stats.sequences import last_of_sequence
 from jaxeval.stats.units import Units
 
 
@@ -40,6 +42,7 @@ class Layout:
     shape: tuple[int, ...]
     population: bool
     confidence: float
+    stopping: Stopping | None = None
 
     def __post_init__(self) -> None:
         if len(self.shape) != 3 + len(self.axes):
@@ -65,19 +68,30 @@ class Layout:
         unit = counted(self.num_units, self.units.name)
         return f"{unit}, and for means also over the {self.cases.noun}s" if self.population else unit
 
-    def overall(self, scores: Scores) -> Interval:
-        return self.units.interval(
-            scores.means, len(self.cases.seats), self.population, self.confidence, scores.outcomes
-        )
+    @property
+    def is_sequential(self) -> bool:
+        """Whether the number of units hung on the data, so that only a confidence sequence holds."""
+        return self.stopping is not None and self.units.name == "run" and not self.population
+
+    def overall(self, scores: Scores, num_seats: int | None = None) -> Interval:
+        if self.is_sequential:
+            return self.by_case(scores._replace(means=average(scores.means, 1)))
+        seats = num_seats or len(self.cases.seats)
+        return self.units.interval(scores.means, seats, self.population, self.confidence, scores.outcomes)
 
     def by_case(self, scores: Scores) -> Interval:
-        return interval_of_means(scores.means, self.confidence, scores.outcomes)
+        interval = last_of_sequence if self.is_sequential else interval_of_means
+        return interval(scores.means, self.confidence, scores.outcomes)
 
     def notes(self) -> list[str]:
         """Says what the figures are."""
         name, notes = self.units.name, [f"Mean per episode, with intervals over {self.unit_text}."]
         if self.num_units == 1 and not self.population:
             notes = [f"Mean per episode. With one {name} there is no interval: evaluate more {name}s."]
+        if self.is_sequential:
+            notes.append(f"{self.stopping} Each interval is from a confidence sequence, and holds at any stop.")
+            if len(self.cases) > 1:
+                notes.append("The goal is for the overall mean. The rows by case are not covered by it.")
         if self.protocol.switching is not None:
             notes.append(f"Opponents switch by {self.protocol.switching}; a row keeps its own case's name.")
         if any(isinstance(seat, tuple) and len(seat) > 1 for seat in self.cases.seats):
@@ -119,8 +133,7 @@ class Layout:
     def _intervals(self, scores: Scores, totals: list[_Total]) -> Any:
         """Returns the `[row]` intervals of one column, as an `Interval` of NumPy arrays."""
         parts = [self.overall(scores) if "checkpoint" in self.axes else self.by_case(scores)]
-        options = self.population, self.confidence, scores.outcomes
-        parts += [self.units.interval(scores.means[:, total.cases], total.num_seats, *options) for total in totals]
+        parts += [self.overall(scores._replace(means=scores.means[:, one.cases]), one.num_seats) for one in totals]
         return jax.tree.map(lambda *leaves: np.hstack(leaves), *parts)
 
     def _totals(self) -> list[_Total]:

@@ -141,6 +141,43 @@ class Protocol:
     warnings: tuple[str, ...] = ()
 
 
+_REASONS = {
+    "half_width": "the interval was narrow enough",
+    "difference": "one agent was better. A difference taken at such a stop tends to be too large",
+    "margin": "the two were within the margin",
+    "max_runs": "the runs were used up. The goal was not met",
+    "max_seconds": "the time was up. The goal was not met",
+    "interrupted": "it was interrupted. The goal was not met",
+    "invalid": "an episode was invalid, or its metric was not finite. The goal was not met",
+    "extended": "further runs were joined to it",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Stopping:
+    """Why `evaluate_until` or `compare_until` stopped.
+
+    Attributes:
+        reason: a goal that was met: "half_width", "difference" or "margin". Else "max_runs", "max_seconds",
+            "interrupted" or "invalid"; or "extended" after `concatenate`.
+        metric: what was watched; None for the return.
+        confidence: the level of the interval that was watched.
+        bounds: those that were given for it, or None.
+    """
+
+    reason: str
+    metric: str | None
+    confidence: float
+    bounds: tuple[float, float] | None
+
+    @property
+    def goal_met(self) -> bool:
+        return self.reason in ("half_width", "difference", "margin")
+
+    def __str__(self) -> str:
+        return f"Stopped because {_REASONS[self.reason]}."
+
+
 def team_of(seat: Seat) -> tuple[int, ...]:
     return seat if isinstance(seat, tuple) else (seat,)
 

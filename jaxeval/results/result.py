@@ -20,8 +20,9 @@ from jaxeval.results import files
 from jaxeval.results.layout import Layout, Scores
 from jaxeval.results.logs import figures_to_log
 from jaxeval.results.notes import episode_notes
-from jaxeval.results.protocol import Cases, KnownMetrics, Protocol, Seat
-from jaxeval.stats.intervals import outcomes_of
+from jaxeval.results.protocol import Cases, KnownMetrics, Protocol, Seat, Stopping
+from jaxeval.stats.intervals import Outcomes, outcomes_of
+from jaxeval.stats.moments import average
 from jaxeval.stats.summary import summarize
 
 _BY_EPISODE = ("returns", "lengths", "truncated", "invalid", "history_cleared", "reward_dropped")
@@ -49,7 +50,8 @@ class Result(struct.PyTreeNode):
         history: `[case, run]` the agent's last history, if `return_history` was set. A team's is a dict by seat.
         trajectory: `[case, run, episode, step, ...]` what `record` asked for, or None.
         axes: the names that `with_axes` gave the leading axes.
-        digests: `[case, run, 2]` the game and the opponents by value, for `compare`. None from an older file.
+        stopping: why a rule for stopping ended the evaluation; None if the runs were fixed beforehand.
+        digests: `[case, run, 3]` the game, the opponents and the agent by value. None from an older file.
         known_metrics: the metrics that are made of bools.
         pool_labels: in a part of a result, the `[member, ...]` labels of the whole pool.
         traced_first_run: stands in for `protocol.first_run` where that is None.
@@ -71,6 +73,7 @@ class Result(struct.PyTreeNode):
     history: Any = None
     trajectory: PyTree = None
     axes: tuple[str, ...] = struct.field(pytree_node=False, default=())
+    stopping: Stopping | None = struct.field(pytree_node=False, default=None)
     digests: jax.Array | None = None
     known_metrics: KnownMetrics = KnownMetrics()
     pool_labels: PyTree = None
@@ -189,14 +192,30 @@ class Result(struct.PyTreeNode):
         """
         return layout_of(self).units.means(_values(self, metric), "case")
 
-    def curves(self, metric: str | jax.Array | None = None) -> jax.Array:
-        """Returns `[unit, episode]` means over the cases, for the adaptation figures of `jaxeval.stats`."""
-        return layout_of(self).units.means(_values(self, metric), "episode")
+    def curves(
+        self, metric: str | jax.Array | None = None, *, population: bool = False, percentiles: Sequence[float] = ()
+    ) -> jax.Array:
+        """Returns `[unit, episode]` means over the cases, for the adaptation figures of `jaxeval.stats`.
+
+        Args:
+            metric: as for `scores`.
+            population: returns `[member, episode]` means over the runs, whose intervals are for the population that
+                the pool came from. Under `share_randomness`, or over seeds, those leave out the noise that all share.
+            percentiles: from 0 to 100. Returns `[percentile, episode]` over the members' curves.
+        """
+        layout, values = layout_of(self, population), _values(self, metric)
+        if not (population or len(percentiles)):
+            return layout.units.means(values, "episode")
+        if not all(0 <= one <= 100 for one in percentiles):
+            raise ValueError(f"percentiles go from 0 to 100, got {percentiles}.")
+        by_case = layout.units.means(values, "both")
+        members = average(by_case.reshape(-1, self.cases.num_members, *by_case.shape[2:]), 0)
+        return jnp.percentile(members, jnp.asarray(percentiles, float), 0) if len(percentiles) else members
 
     def interval(
         self, metric: str | jax.Array | None = None, *, population: bool = False, confidence: float = 0.95
     ) -> stats.Interval:
-        """Returns the overall mean with its interval.
+        """Returns the overall mean with its interval. After a rule for stopping, that is from a confidence sequence.
 
         Args:
             metric: as for `scores`.
@@ -263,16 +282,21 @@ class Result(struct.PyTreeNode):
         files.write(path, self)
 
     def __str__(self) -> str:
-        return str(self.table()) if has_table(self) else repr(self)
+        return str(self._usual_table()) if has_table(self) else repr(self)
 
     def _repr_html_(self) -> str | None:
-        return self.table()._repr_html_() if has_table(self) else None
+        return self._usual_table()._repr_html_() if has_table(self) else None
 
     def __repr__(self) -> str:
         shape = getattr(self.returns, "shape", self.returns)
         unnamed = isinstance(shape, tuple) and len(shape) > 3 + len(self.axes)
         hint = "; name the leading axes with with_axes for a table" if unnamed else ""
         return f"Result({self.protocol.agent} on {self.protocol.env}, returns of shape {shape}{hint})"
+
+    def _usual_table(self) -> Table:
+        if self.stopping is None:
+            return self.table()
+        return self.table(self.stopping.metric or (), confidence=self.stopping.confidence)
 
     def _require_local(self) -> None:
         if _is_remote(self.returns):
@@ -300,15 +324,36 @@ def first_run_of(result: Result) -> Any:
 
 
 def layout_of(result: Result, population: bool = False, confidence: float = 0.95) -> Layout:
-    return Layout(result.cases, result.protocol, result.axes, result.returns.shape, population, confidence)
+    return Layout(
+        result.cases, result.protocol, result.axes, result.returns.shape, population, confidence, result.stopping
+    )
 
 
 def scores_of(result: Result, metric: str | jax.Array | None) -> Scores:
     """Returns `result.scores(metric)`, with what an interval should know of the episodes."""
-    outcomes, known = outcomes_of(_values(result, metric), tuple(range(result.returns.ndim))), result.known_metrics
+    outcomes = outcomes_of(_values(result, metric), tuple(range(result.returns.ndim)))
+    return Scores(metric_title(metric), result.scores(metric), _with_known_limits(result, metric, outcomes))
+
+
+def curves_of(result: Result, metric: str | jax.Array | None) -> jax.Array:
+    """Returns `[unit, case, episode]` means."""
+    return layout_of(result).units.means(_values(result, metric), "both")
+
+
+def values_of(result: Result, metric: str | None) -> tuple[np.ndarray, Outcomes]:
+    """Returns the episodes' values on the host, and what is known of them. It compiles nothing."""
+    values = np.asarray(_values(result, metric))
+    outcomes = Outcomes(bool(np.all((values == 0) | (values == 1))), values.dtype == bool, values.dtype == bool)
+    return values, _with_known_limits(result, metric, outcomes)
+
+
+def _with_known_limits(result: Result, metric: str | jax.Array | None, outcomes: Outcomes) -> Outcomes:
+    known, stopping = result.known_metrics, result.stopping
     if isinstance(metric, str) and metric in known.flags + known.counts:
         outcomes = outcomes._replace(has_floor=True, has_ceiling=metric in known.flags)
-    return Scores(metric_title(metric), result.scores(metric), outcomes)
+    if stopping is not None and isinstance(metric, str | None) and metric == stopping.metric:
+        outcomes = outcomes._replace(bounds=stopping.bounds)
+    return outcomes
 
 
 def metric_title(metric: str | jax.Array | None) -> str:

@@ -13,6 +13,7 @@ from jaxeval.stats.intervals import Interval, mean_interval
 from jaxeval.stats.paired import paired_difference, paired_win_rate
 from jaxeval.stats.population import br_prox, lower_tail_mean, normalized_scores, regret, worst_case
 from jaxeval.stats.resampling import bootstrap
+from jaxeval.stats.sequences import confidence_sequence
 
 __all__ = [
     "Interval",
@@ -22,6 +23,7 @@ __all__ = [
     "area_under_curve",
     "bootstrap",
     "br_prox",
+    "confidence_sequence",
     "episodes_to_reach",
     "iqm",
     "lower_tail_mean",

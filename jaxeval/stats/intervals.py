@@ -45,11 +45,21 @@ class Outcomes(NamedTuple):
         binary: whether all that were seen are 0 or 1. It broadcasts against one sample.
         has_floor: whether it is known that none can be below 0.
         has_ceiling: likewise, above 1.
+        bounds: for a confidence sequence, the least and the greatest sample that the user expects; or None.
+        is_difference: for such a sequence, whether the samples are differences of two such means.
     """
 
     binary: Any = False
     has_floor: bool = False
     has_ceiling: bool = False
+    bounds: tuple[float, float] | None = None
+    is_difference: bool = False
+
+    def less(self, other: "Outcomes") -> "Outcomes":
+        """Returns what is known of the differences."""
+        known = self.has_floor and self.has_ceiling and other.has_floor and other.has_ceiling
+        bounds = self.bounds and other.bounds and (self.bounds[0] - other.bounds[1], self.bounds[1] - other.bounds[0])
+        return Outcomes(self.binary & other.binary, known, known, bounds, is_difference=True)
 
 
 def mean_interval(samples: ArrayLike, confidence: float = 0.95) -> Interval:
@@ -61,7 +71,7 @@ def mean_interval(samples: ArrayLike, confidence: float = 0.95) -> Interval:
         samples: `[sample, ...]` one value per independent unit, such as a run. One sample gives no interval.
         confidence: the share of such intervals that should hold the true mean. A Python number.
     """
-    return interval_of_means(_as_samples(samples), confidence, outcomes_of(samples, (0,)))
+    return interval_of_means(as_samples(samples), confidence, outcomes_of(samples, (0,)))
 
 
 def outcomes_of(values: ArrayLike, axes: tuple[int, ...]) -> Outcomes:
@@ -72,9 +82,9 @@ def outcomes_of(values: ArrayLike, axes: tuple[int, ...]) -> Outcomes:
 
 def interval_of_means(samples: ArrayLike, confidence: float, outcomes: Outcomes) -> Interval:
     """As `mean_interval`, for samples that are means of the given `outcomes`."""
-    samples, level = _as_samples(samples), upper_level(confidence)
+    samples, level = as_samples(samples), upper_level(confidence)
     return _student_or_wilson(
-        samples, _t_quantile(len(samples), level), statistics.NormalDist().inv_cdf(level), outcomes
+        samples, t_quantile(len(samples), level), statistics.NormalDist().inv_cdf(level), outcomes
     )
 
 
@@ -97,7 +107,7 @@ def crossed_interval(scores: ArrayLike, confidence: float) -> Interval:
     scores = as_float(scores)
     sides = average(scores, 1), average(scores, 0)
     error = jnp.hypot(*(deviation(means, ddof=1) / math.sqrt(len(means)) for means in sides))
-    estimate, reach = average(sides[0], 0), _t_quantile(min(scores.shape[:2]), upper_level(confidence)) * error
+    estimate, reach = average(sides[0], 0), t_quantile(min(scores.shape[:2]), upper_level(confidence)) * error
     return Interval(estimate, estimate - reach, estimate + reach, error == 0)
 
 
@@ -108,14 +118,14 @@ def upper_level(confidence: float) -> float:
     return (1 + float(confidence)) / 2
 
 
-def _as_samples(samples: ArrayLike) -> jax.Array:
+def as_samples(samples: ArrayLike) -> jax.Array:
     samples = as_float(samples)
     if samples.ndim == 0 or len(samples) == 0:
         raise ValueError(f"An interval needs one or more samples along the first axis, got shape {samples.shape}.")
     return samples
 
 
-def _t_quantile(count: int, level: float) -> float:
+def t_quantile(count: int, level: float) -> float:
     from scipy import special  # It would add a third to the time of importing jaxeval.
 
     return float(special.stdtrit(count - 1, level)) if count > 1 else math.nan
@@ -135,7 +145,7 @@ def _student_or_wilson(samples: jax.Array, t: float, z: float, outcomes: Outcome
     # Means of several outcomes count as so many independent ones as would spread alike (Korn and Graubard, 1998).
     count = jnp.where(are_single, len(samples), share * (1 - share) * jnp.square(z / reach))
     is_rare = are_single | (count * jnp.minimum(share, 1 - share) < _MANY_EVENTS)
-    applies = outcomes.binary & is_rare & (len(samples) > 1)
+    applies = outcomes.binary & jnp.logical_not(outcomes.is_difference) & is_rare & (len(samples) > 1)
 
     def wilson_low(share: jax.Array) -> jax.Array:
         # Half an event less is the correction for continuity. The form has no other subtraction, so 0 stays exact.

@@ -39,8 +39,8 @@ class Units:
 
     @jax.jit(static_argnums=(0, 2))
     def means(self, values: jax.Array, keep: str) -> jax.Array:
-        """Returns `[unit, case, ...]` or `[unit, episode, ...]` means of the values of a result."""
-        return average(self.arrange(values), (2, 3) if keep == "case" else (1, 2))
+        """Returns `[unit, case, ...]`, `[unit, episode, ...]` or `[unit, case, episode, ...]` means."""
+        return average(self.arrange(values), {"case": (2, 3), "episode": (1, 2), "both": (2,)}[keep])
 
     def interval(
         self, scores: jax.Array, num_seats: int, population: bool, confidence: float, outcomes: Outcomes

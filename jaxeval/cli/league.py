@@ -1,0 +1,83 @@
+"""`jaxeval league`: everyone against everyone."""
+
+import dataclasses
+import functools
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import tyro
+
+from jaxeval import CrossPlay, Env, Pool, cross_play, report
+from jaxeval._io.files import sole_writer
+from jaxeval.cli.choices import choose, key_of, spelling_of
+from jaxeval.cli.outputs import Outputs
+from jaxeval.cli.setup import named_agent
+from jaxeval.cli.suites import make_suite
+
+_METHODS = ("bradley_terry", "nash_averaging", "alpha_rank", "maximal_lotteries", "population_scores")
+
+
+def league(
+    game: Annotated[str, tyro.conf.arg(metavar="GAME")],
+    agents: Annotated[tuple[str, ...], tyro.conf.arg(metavar="AGENT...")],
+    /,
+    method: str = "bradley-terry",
+    alpha: float | None = None,
+    runs: int | None = None,
+    episodes: int | None = None,
+    layout: str | None = None,
+    seed: int = 0,
+    out: Path | None = None,
+    plot: Path | None = None,
+) -> None:
+    """Play every agent against every other in both seats, and print the leaderboard.
+
+    Args:
+        game: a suite or a game, as for run.
+        agents: each as for run's --agent. A factory may return a dict of several.
+        method: bradley-terry, nash-averaging, alpha-rank, maximal-lotteries or population-scores.
+        alpha: for alpha-rank, the strength of selection.
+        runs: the independent runs of each pair in each seat.
+        episodes: the consecutive episodes of a run.
+        layout: as for run.
+        seed: the source of all randomness.
+        out: save all games as .npz, or the leaderboard as .csv, .md or .tex.
+        plot: save the heat map as .png, .pdf or .svg.
+    """
+    outputs, suite = Outputs(out, plot, can_save_result=True), make_suite(game, layout)
+    method = choose("method", method, {spelling_of(one): one for one in _METHODS})
+    if (alpha is None) == (method == "alpha_rank") or not (alpha or 0) >= 0:
+        raise ValueError("--method alpha-rank and an --alpha of 0 or more go together.")
+    if not isinstance(suite.env, Env):
+        raise ValueError(f"A league needs one game for several players, and {game} is none.")
+    entrants: list[tuple[str, Any]] = []
+    for name in agents:
+        made = named_agent(name, suite, next(iter(suite.pools.values()))())
+        if isinstance(made, Pool | list) and ":" not in name:
+            raise ValueError(f"{name} is a specialist for each member of a pool, so it cannot play in a league.")
+        pool = made if isinstance(made, Pool) else Pool.of(made if isinstance(made, list | dict) else {name: made})
+        entrants += zip(pool.names, pool, strict=True)
+    if len(dict(entrants)) != len(entrants) or len(entrants) < 2:
+        raise ValueError(f"A league needs two or more agents with different names, got {[one for one, _ in entrants]}.")
+    players = Pool.of(dict(entrants))
+    with sole_writer(out):
+        played = cross_play(
+            key_of(seed),
+            suite.env,
+            players,
+            players,
+            num_runs=suite.runs if runs is None else runs,
+            num_episodes=suite.episodes if episodes is None else episodes,
+            # Of two players, the column's agent has the other seat, so the square holds both orders of each pair.
+            seat=0 if suite.env.num_players == 2 else "all",
+            progress=sys.stderr.isatty(),
+        )
+        protocol = dataclasses.replace(played.result.protocol, env=played.result.protocol.env + suite.variant)
+        played = played.replace(result=played.result.replace(protocol=protocol))
+        show_ratings(played, method, outputs, **({} if alpha is None else {"alpha": alpha}))
+
+
+def show_ratings(played: CrossPlay, method: Any, outputs: Outputs, **settings: Any) -> None:
+    board = played.ratings(method, **settings)
+    outputs.write_any(board.table(), played, functools.partial(report.plot_cross_play, played, order=board))

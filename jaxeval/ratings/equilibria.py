@@ -1,0 +1,148 @@
+"""Ratings by the equilibrium of greatest entropy in a symmetric zero-sum game.
+
+No mixture leaves every inequality of such a game strict, which is what makes general solvers inexact on it. So the
+players that any equilibrium uses are found first. Among them there is room, and the entropy is then easy to raise.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.scipy import linalg
+from jax.typing import ArrayLike
+
+from jaxeval.ratings.tables import checked, in_float64, unless_bad
+
+_MOST_STEPS = 200
+_IN_THE_LOTTERY = 1e-6
+
+
+class NashAveraging(NamedTuple):
+    """The `[player]` mixture, and each player's payoff against it: 0 for those in it, and below for the rest."""
+
+    mixture: jax.Array
+    nash_average: jax.Array
+
+
+class MaximalLotteries(NamedTuple):
+    """The `[player]` lottery, and each player's level: 0 for those in it, 1 for those in that of the rest, and so on."""
+
+    lottery: jax.Array
+    level: jax.Array
+
+
+def nash_averaging(payoffs: ArrayLike) -> NashAveraging:
+    """Rates players against the mixture that none can beat (Balduzzi et al., 2018), so that clones do not count.
+
+    It takes the antisymmetric part of `[player, player]` payoffs. Among several such mixtures it takes that of greatest
+    entropy, which a clone can shift.
+    """
+    return in_float64(_nash_averaging, checked("payoffs", payoffs))
+
+
+def maximal_lotteries(wins: ArrayLike) -> MaximalLotteries:
+    """Returns the lottery that no player beats by the margins of `[player, player]` wins (Fishburn, 1984)."""
+    return in_float64(_maximal_lotteries, checked("wins", wins, counts=True))
+
+
+@jax.jit
+def _nash_averaging(payoffs: jax.Array) -> NashAveraging:
+    margins, is_bad = payoffs / 2 - payoffs.T / 2, ~jnp.isfinite(payoffs).all()
+    mixture = _equilibrium(jnp.where(is_bad, 0, margins))
+    average = jnp.where(mixture > 0, 0, jnp.minimum(margins @ mixture, 0))
+    return NashAveraging(unless_bad(is_bad, mixture), unless_bad(is_bad, average))
+
+
+@jax.jit
+def _maximal_lotteries(wins: jax.Array) -> MaximalLotteries:
+    is_bad = ~jnp.all(jnp.isfinite(wins) & (wins >= 0))
+
+    def next_level(carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        first, levels = carry
+        left = (levels < 0).astype(float)
+        margins = (wins - wins.T) * left * left[:, None]
+        lottery = _equilibrium(_unit_sized(margins) + left[:, None] - left)  # Those who are placed lose to the rest.
+        level = levels.max() + 1
+        return jnp.where(level == 0, lottery, first), jnp.where(lottery > _IN_THE_LOTTERY, level, levels)
+
+    def goes_on(carry: tuple[jax.Array, jax.Array]) -> jax.Array:
+        return ~is_bad & (carry[1].min() < 0) & (carry[1].max() < len(wins))
+
+    return MaximalLotteries(
+        *jax.lax.while_loop(goes_on, next_level, (jnp.full(len(wins), jnp.nan), jnp.full(len(wins), -1)))
+    )
+
+
+def _equilibrium(margins: jax.Array) -> jax.Array:
+    margins = _unit_sized(margins)
+    mixture, slack = _central_equilibrium(margins)
+    used = mixture > slack
+    mixture = _most_even(margins, jnp.where(used, mixture, 0), jnp.where(used, 1, slack))
+    return mixture / mixture.sum()
+
+
+def _unit_sized(margins: jax.Array) -> jax.Array:
+    return margins / jnp.where(margins.any(), jnp.abs(margins).max(), 1)
+
+
+def _central_equilibrium(margins: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Returns an equilibrium that uses every player that any does, and by how much each player loses to it.
+
+    It is Mehrotra's interior-point method, on `slack = value - margins @ mixture` and `mixture * slack = 0`.
+    """
+    count = len(margins)
+
+    def step(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        mixture, slack, index = carry
+        rows = jnp.hstack([jnp.diag(slack) - mixture[:, None] * margins, mixture[:, None]])
+        scale = mixture + slack
+        factors = linalg.lu_factor(jnp.vstack([rows / scale[:, None], jnp.append(jnp.ones(count), 0)]))
+
+        def towards(products: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+            change = linalg.lu_solve(factors, jnp.append((products - mixture * slack) / scale, 0))
+            more, looser = change[:-1], change[-1] - margins @ change[:-1]
+            return more, looser, _reach((mixture, more), (slack, looser))
+
+        more, looser, reach = towards(jnp.zeros(count))
+        more, looser, reach = towards(
+            jnp.maximum((1 - reach) ** 2, 0.05) * jnp.mean(mixture * slack) - reach * more * looser
+        )
+        return mixture + reach * more, slack + reach * looser, index + 1
+
+    def goes_on(carry: tuple[Any, ...]) -> jax.Array:
+        return (jnp.mean(carry[0] * carry[1]) > 1e-15 / count) & (carry[2] < _MOST_STEPS)
+
+    uniform = jnp.full(count, 1 / count)
+    return jax.lax.while_loop(goes_on, step, (uniform, 2 - margins @ uniform, 0))[:2]
+
+
+def _most_even(margins: jax.Array, mixture: jax.Array, slack: jax.Array) -> jax.Array:
+    """Raises the entropy of an equilibrium, along the directions that keep its players level and the rest behind."""
+    used = mixture > 0
+    level = jnp.vstack([margins * used * used[:, None] + jnp.diag(~used), used])
+    _, sizes, directions = jnp.linalg.svd(level, full_matrices=False)
+    is_free = sizes < 1e-11
+    moves = directions.T * is_free * used[:, None]
+    gains = margins @ moves * ~used[:, None]
+
+    def step(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        mixture, slack, prices, _, index = carry
+        mass, barrier = jnp.where(used, mixture, 1), jnp.maximum(jnp.mean(prices * slack) / 5, 1e-14)
+        curvature = moves.T / mass @ moves + gains.T * (prices / slack) @ gains + jnp.diag(~is_free)
+        along = -jnp.linalg.solve(curvature, moves.T @ jnp.log(mass) + gains.T @ (barrier / slack))
+        more, looser = moves @ along, -gains @ along
+        dearer = barrier / slack - prices - prices * looser / slack
+        reach = _reach((mass, more), (slack, looser), (prices, dearer))
+        left = jnp.maximum(jnp.abs(more).max(), 1e3 * barrier)
+        return mixture + reach * more, slack + reach * looser, prices + reach * dearer, left, index + 1
+
+    def goes_on(carry: tuple[Any, ...]) -> jax.Array:
+        return is_free.any() & (carry[3] > 1e-9) & (carry[4] < _MOST_STEPS)
+
+    return jax.lax.while_loop(goes_on, step, (mixture, slack, 1 / slack, 1.0, 0))[0]
+
+
+def _reach(*values_and_changes: tuple[jax.Array, jax.Array]) -> jax.Array:
+    """Returns the share of the changes, up to all, that leaves every value well above 0."""
+    falls = [jnp.max(-change / values) for values, change in values_and_changes]
+    return 1 / jnp.maximum(jnp.array(falls).max() / 0.95, 1)
