@@ -134,7 +134,8 @@ def _header(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
 def _refusal(header: dict[str, Any], form: Format) -> str | None:
     if (found := header.get("format")) != f"jaxeval {form.name}":
         way_out = f" Read it with {_READERS[found]}." if found in _READERS else ""
-        return f"is not a jaxeval {form.name}: it holds {f'a {found}' if found else 'the data of another program'}.{way_out}"
+        content = f"a {found}" if found else "the data of another program"
+        return f"is not a jaxeval {form.name}: it holds {content}.{way_out}"
     if header["version"] > form.version:
         return f"has the newer format version {header['version']}; this jaxeval reads up to {form.version}. Upgrade it."
     return None

@@ -5,15 +5,18 @@ from jaxeval.baselines.files import load_agent, origin_of, pretrained, save_agen
 from jaxeval.baselines.generalists import Generalist, RecurrentGeneralist
 from jaxeval.baselines.pace import PaceAgent
 from jaxeval.baselines.ppo import PPO
+from jaxeval.baselines.responses import BestResponses, best_responses
 from jaxeval.baselines.training import Trained, train
 
 __all__ = [
     "PPO",
+    "BestResponses",
     "EmbeddingAgent",
     "Generalist",
     "PaceAgent",
     "RecurrentGeneralist",
     "Trained",
+    "best_responses",
     "load_agent",
     "origin_of",
     "pretrained",

@@ -16,6 +16,7 @@ from jaxeval.cli.replay import replay
 from jaxeval.cli.run import run, watch
 from jaxeval.cli.saved import show
 from jaxeval.cli.train import train
+from jaxeval.cli.worst import worst
 
 _CACHE_BYTES = 2**30
 _COMMANDS: dict[str, Callable[..., None]] = {
@@ -24,6 +25,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "show": show,
     "compare": compare,
     "league": league,
+    "worst": worst,
     "train": train,
     "replay": replay,
 }

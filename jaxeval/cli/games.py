@@ -7,6 +7,7 @@ from jaxeval._libraries import GAME_LIBRARIES, adapter_for
 from jaxeval._pools import kinds_of
 from jaxeval.cli import recipes
 from jaxeval.cli.choices import call_factory
+from jaxeval.cli.families import family_of_tasks
 from jaxeval.cli.suite import Suite
 
 _ADAPTERS = {library: f"from_{library}" for library in GAME_LIBRARIES} | {"craftax": "from_gymnax"}
@@ -28,6 +29,7 @@ def suite_of_game(reference: str) -> Suite:
         recipe=recipes.for_any_game(self_play=not is_solo),
         metrics=None,
         record=("obs", "actions"),
+        family=family_of_tasks(tasks[0]) if is_solo and len(tasks) == 1 else None,
     )
 
 

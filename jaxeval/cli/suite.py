@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from jaxeval import Agent, Env, Pool
 from jaxeval.cli import recipes
+from jaxeval.cli.families import Family
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Suite:
         record: what a history records, unless the agent says otherwise.
         drop_metric: the score of the reward-drop rule; None for the return.
         variant: what to add to the name of the game.
+        family: the opponents or tasks that `jaxeval worst` searches.
     """
 
     env: Env | Pool | None
@@ -36,3 +38,4 @@ class Suite:
     record: tuple[str, ...] = ("obs", "peer_actions")
     drop_metric: str | None = None
     variant: str = ""
+    family: Family | None = None

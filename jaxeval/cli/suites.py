@@ -7,7 +7,7 @@ import jax
 
 from jaxeval import Pool, RandomAgent
 from jaxeval.baselines import pretrained
-from jaxeval.cli import recipes
+from jaxeval.cli import families, recipes
 from jaxeval.cli.choices import choose
 from jaxeval.cli.games import suite_of_game
 from jaxeval.cli.suite import Suite
@@ -51,6 +51,7 @@ def _kuhn() -> Suite:
         runs=1000,
         recipe=recipes.KUHN,
         yardsticks=yardsticks,
+        family=families.KUHN,
     )
 
 
@@ -75,6 +76,7 @@ def _overcooked(layout: str = "cramped_room") -> Suite:
         runs=100,
         recipe=recipes.OVERCOOKED,
         variant=f" {Path(layout).stem}",
+        family=families.COOKS,
     )
 
 

@@ -13,7 +13,7 @@ _LARGE = 2**16
 
 
 def digests_of(job: Job) -> jax.Array:
-    """Returns `[case, run, 3]` words: of the game, the opponents and the agent. They are by run so that results join."""
+    """Returns `[case, run, 3]` words: of the game, the opponents and the agent. By run, so that results join."""
     num_others = job.tasks.kinds[0].num_players - min(len(cohort.team) for cohort in job.cohorts)
     line_ups = job.opponents.replace(kinds=tuple(line_up(kind, num_others) for kind in job.opponents.kinds))
     parties = job.tasks, line_ups, job.agents

@@ -25,7 +25,7 @@ class NashAveraging(NamedTuple):
 
 
 class MaximalLotteries(NamedTuple):
-    """The `[player]` lottery, and each player's level: 0 for those in it, 1 for those in that of the rest, and so on."""
+    """The `[player]` lottery, and each player's level: 0 in it, 1 in the lottery of the rest, and so on."""
 
     lottery: jax.Array
     level: jax.Array

@@ -1,0 +1,42 @@
+"""Trained best responses, against the exact ones of Kuhn poker."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import jaxeval as je
+from jaxeval.baselines import PPO, Generalist, best_responses
+from jaxeval.envs import kuhn
+from tests.fakes import Constant
+from tests.support import KEY
+
+pytestmark = pytest.mark.usefixtures("optimised")
+GAME = kuhn.KuhnPoker()
+SETTINGS = PPO(80, num_episodes=1, num_runs=1024, num_epochs=1, num_minibatches=2, learning_rate=0.01, gae_lambda=1.0)
+
+
+def respond(opponents, env=GAME, **options):
+    start = Generalist.create(KEY, GAME, widths=(16,))
+    return best_responses(KEY, env, start, opponents, SETTINGS, num_runs=40_000, **options)
+
+
+def test_each_member_of_a_mixed_pool_gets_its_own_response():
+    pool = {"timid": kuhn.opponent(0, 0), "coin": je.RandomAgent(), "bold": kuhn.opponent(1, 1)}
+    found = respond(pool)
+    exact = kuhn.best_response_value([pool["timid"], kuhn.uniform(), pool["bold"]])
+    assert_allclose(found.values, exact, atol=0.03)
+    assert found.agents.names == found.result.names == ("timid", "coin", "bold")
+    assert found.exploitability is None
+    assert found.log["reward"].shape == (3, 80)
+
+
+def test_against_one_agent_it_bounds_the_exploitability():
+    agent = kuhn.opponent(0.9, 0.1, 0.7)
+    found = respond(agent, seat="all")
+    assert_allclose(found.exploitability.estimate, kuhn.exploitability(agent), atol=0.025)
+    assert "at least" in found.table().notes[-1]
+
+
+def test_a_training_that_fails_names_its_member():
+    with pytest.raises(ValueError, match="against 'cheat' met an illegal action"):
+        respond({"fair": Constant(np.int32(0)), "cheat": Constant(np.int32(7))})
