@@ -19,7 +19,7 @@ class MLP(nn.Module):
 
     @nn.compact
     def __call__(self, obs):
-        x = obs.ravel().astype(jnp.float32)
+        x = jnp.concatenate([leaf.ravel() for leaf in jax.tree.leaves(obs)], dtype=jnp.float32)
         for _ in range(2):
             x = nn.relu(nn.Dense(64)(x))
         return nn.Dense(self.num_actions)(x)
@@ -59,8 +59,9 @@ def gymnax_episode(env, policy, key):
     return jax.lax.scan(step, start, jax.random.split(key, env.max_steps))[0][3]
 
 
-def compare(title, env, episode, num_episodes):
-    key, network = jax.random.key(0), MLP(env.action_space(0).n)
+def compare(title, env, episode, num_episodes, rounds=15):
+    key, space = jax.random.key(0), env.action_space(0)
+    network = MLP(space.n if isinstance(space, je.Discrete) else space.shape[0])
     params = network.init(key, env.observe(env.reset(key), 0))
     agent = from_linen(network, params)
     peer = agent if env.num_players > 1 else None
@@ -73,7 +74,7 @@ def compare(title, env, episode, num_episodes):
     def ours():
         return je.evaluate(key, env, agent, peer, num_episodes=num_episodes, num_runs=NUM_GAMES).returns
 
-    timings = race({"jaxeval": ours, "by hand": lambda: by_hand(key, params)})
+    timings = race({"jaxeval": ours, "by hand": lambda: by_hand(key, params)}, rounds)
     got, expected = (np.asarray(timing.output) for timing in timings.values())
     require_close(title, got.mean(), expected.mean(), 4 * expected.std() * (2 / expected.size) ** 0.5)
     report_rates(title, timings, dict.fromkeys(timings, expected.size), "episodes")

@@ -77,7 +77,7 @@ CASES = {
         lambda: jax.jit(lambda n: traced(num_runs=n).returns.size)(2),
         lambda: jax.jit(lambda n: traced(num_runs=n).returns.size, static_argnums=0)(2),
     ),
-    "For self-play, pass the agent": (lambda: traced(opponents=None), lambda: traced(opponents=Constant())),
+    "For self-play, pass 'self'": (lambda: traced(opponents=None), lambda: traced(opponents="self")),
     "Pass a pool of tasks as env": (lambda: traced(env=Counter()), lambda: traced(env=[Counter()], opponents=None)),
     "a list is a pool": (lambda: traced(opponents=tuple(PAIR)), lambda: traced(opponents=list(PAIR))),
     "pass it by itself": (lambda: traced(agent=[Constant()]), lambda: traced(agent=Constant())),

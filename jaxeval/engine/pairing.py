@@ -188,8 +188,8 @@ def _seats(seat: Any, num_players: int) -> tuple[Seat, ...]:
     teams = [tuple(one) if isinstance(one, tuple | list | range) else (one,) for one in listed]
     if not (teams and all(teams) and all(is_int(one) and 0 <= one < num_players for team in teams for one in team)):
         raise ValueError(
-            f"seat must be 'all', a Python int from 0 to {num_players - 1}, a tuple of those for a team, or a list of "
-            f"seats or teams, got {seat!r}."
+            f"seat must be 'all' or a Python int from 0 to {num_players - 1}, got {seat!r}. A team is a tuple of "
+            "those, and a list repeats the cases for each seat or team."
         )
     teams = [tuple(map(int, team)) for team in teams]
     if len(set(teams)) < len(teams) or any(len(set(team)) < len(team) for team in teams):

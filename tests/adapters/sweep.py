@@ -147,7 +147,12 @@ def play(library, name):
         return compare_jumanji(importlib.import_module(library).make(name), 3, 120)
     if library == "brax":  # Few steps, since rounding sends a body down another path.
         options = {} if name == "fast" else {"backend": "generalized" if name == "swimmer" else "spring"}
-        return compare_brax(importlib.import_module("brax.envs").create(name, 8, auto_reset=False, **options), 2)
+        game, key = importlib.import_module("brax.envs").create(name, 8, auto_reset=False, **options), jax.random.key(0)
+        try:
+            jax.eval_shape(lambda: game.step(game.reset(key), jnp.zeros(game.action_size)))
+        except TypeError as error:
+            raise UnavailableError(f"brax's own step fails: {error}") from None
+        return compare_brax(game, 2)
     if library == "xminigrid":
         return compare_xminigrid(*importlib.import_module(library).make(name, max_steps=60), 4)
     if library == "navix":

@@ -7,8 +7,8 @@ import pytest
 
 import jaxeval as je
 from jaxeval.adapters import from_function, from_gymnax, from_jaxmarl, from_pgx
+from tests.adapters import sweep
 from tests.adapters.library_loops import compare_gymnax, compare_jaxmarl, compare_pgx
-from tests.adapters.sweep import told
 from tests.support import KEY, assert_matches
 
 NUM_RUNS = 16
@@ -61,7 +61,7 @@ def test_hanabi():
 
 
 def test_the_riddle_can_be_decided_on_its_last_step():
-    results = compare_jaxmarl(from_jaxmarl("switch_riddle"), 64, told)
+    results = compare_jaxmarl(from_jaxmarl("switch_riddle"), 64, sweep.told)
     assert {bool(result.truncated) for result in results if result.lengths == 6} == {True, False}
 
 
@@ -101,3 +101,11 @@ def test_a_missing_extra_says_what_to_install(adapt, extra, monkeypatch):
 def test_other_clocks_are_known():
     assert from_jaxmarl("coin_game").max_steps == 100
     assert from_jaxmarl("storm", num_inner_steps=4, num_outer_steps=3, num_agents=2).max_steps == 12
+
+
+@pytest.mark.parametrize(
+    ("library", "name"),
+    [("xminigrid", "MiniGrid-Empty-5x5"), ("navix", "Navix-Empty-5x5-v0"), ("jumanji", "LevelBasedForaging-v0")],
+)
+def test_a_sample_of_the_other_libraries(library, name):
+    assert max(result.lengths for result in sweep.play(library, name)) > 10

@@ -10,9 +10,8 @@ from jaxeval.envs import kuhn
 from tests.fakes import Constant
 from tests.support import KEY
 
-pytestmark = pytest.mark.usefixtures("optimised")
 GAME = kuhn.KuhnPoker()
-SETTINGS = PPO(80, num_episodes=1, num_runs=1024, num_epochs=1, num_minibatches=2, learning_rate=0.01, gae_lambda=1.0)
+SETTINGS = PPO(400, 1, 256, num_epochs=1, num_minibatches=1, learning_rate=0.02, entropy_weight=0.1)
 
 
 def respond(opponents, env=GAME, **options):
@@ -27,7 +26,7 @@ def test_each_member_of_a_mixed_pool_gets_its_own_response():
     assert_allclose(found.values, exact, atol=0.03)
     assert found.agents.names == found.result.names == ("timid", "coin", "bold")
     assert found.exploitability is None
-    assert found.log["reward"].shape == (3, 80)
+    assert found.log["reward"].shape == (3, 400)
 
 
 def test_against_one_agent_it_bounds_the_exploitability():

@@ -1,0 +1,23 @@
+"""Each program in `examples/` runs, and finds what follows from its setting."""
+
+import runpy
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+FINDINGS = {
+    "league": lambda names: names["leaderboard"].best_rank[-1] == 5,  # Edges lie on the fewest lines.
+    "recurrent_checkpoint": lambda names: list(names["partners"]) == ["seed 1", "seed 2", "seed 3"],
+    "seeds": lambda names: names["comparison"].difference.estimate > 0,
+    "stop_early": lambda names: names["comparison"].difference.low > 0,
+    "training_loop": lambda names: names["result"].at_checkpoint(-1).interval().low > 0,
+    "worst_case": lambda names: names["found"].score.high < 250,
+}
+
+
+@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.stem)
+def test_example(path, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert FINDINGS[path.stem](runpy.run_path(str(path), run_name="__main__"))
+    assert "95% interval" in capsys.readouterr().out
