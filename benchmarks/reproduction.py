@@ -1,11 +1,7 @@
-"""The reproduction table: every trained agent on its test pool, and the reward-drop rule after a switch.
-
-Usage: python benchmarks/reproduction.py [further files of Kuhn agents, such as other training seeds]
-"""
+"""Every trained agent on its test pool, and the reward-drop rule after a switch."""
 
 import dataclasses
 import re
-import sys
 
 import jax
 import numpy as np
@@ -47,7 +43,7 @@ def show(name, means, remark=""):
 
 def rows(game, trained, yardsticks):
     """Prints each agent's mean and its curve in fifths of a run, then the first agent's lead over the second."""
-    agents = {name: (baselines.load_agent if "." in name else baselines.pretrained)(name) for name in trained}
+    agents = {name: baselines.pretrained(name) for name in trained}
     means = {}
     for name, agent in (agents | yardsticks).items():
         scores = game.scores(game.play(agent))
@@ -80,7 +76,8 @@ def self_play():
     for name, agent in agents.items():
         show(name, je.evaluate(KEY, env, agent, agent, num_runs=200).returns.ravel(), cost_of(name))
     for partners in (agents, overcooked.eval_pool()):
-        print(je.cross_play(KEY, env, agents, partners, num_runs=100, seat="all").table())
+        played = je.cross_play(KEY, env, agents, partners, num_runs=100, seat="all")
+        print(played.table(), f"Means of the rows: {played.matrix().estimate.mean(1)}", sep="\n")
 
 
 def task_embedding():
@@ -92,8 +89,9 @@ def task_embedding():
 if __name__ == "__main__":
     print_machine()
     poker = Game(kuhn.KuhnPoker(), kuhn.eval_pool(), 100, 2500)  # For a standard error below 0.001.
-    rows(poker, ["kuhn-pace", "kuhn-generalist", "kuhn-recurrent", *sys.argv[1:]], {"Bayesian": kuhn.BayesianAgent()})
-    reward_drop(dataclasses.replace(poker, num_runs=1000), "kuhn-pace", 50, (0.1, 0.5))
+    bayesians = {"Bayesian, greedy": kuhn.BayesianAgent(), "Bayesian, Thompson": kuhn.BayesianAgent(thompson=True)}
+    rows(poker, ["kuhn-pace", "kuhn-generalist", "kuhn-recurrent"], bayesians)
+    reward_drop(dataclasses.replace(poker, num_runs=1000), "kuhn-pace", 50, (0.5,))
 
     kitchen = Game(po_overcooked.POOvercooked(), po_overcooked.eval_pool(), 5, 500, "success")
     rows(kitchen, ["po-overcooked-pace", "po-overcooked-generalist"], {"cook": po_overcooked.cook(kitchen.pool)})
@@ -101,8 +99,8 @@ if __name__ == "__main__":
 
     hunt = Game(predator_prey.PredatorPrey(), predator_prey.eval_pool(), 5, 200)
     yardsticks = {"still": predator_prey.still(), "chaser": predator_prey.chaser(hunt.pool)}
-    rows(hunt, ["predator-prey-pace", "predator-prey-generalist"], yardsticks)
-    reward_drop(hunt, "predator-prey-pace", 5, (0.1, 0.5))
+    rows(hunt, ["predator-prey-pace-2", "predator-prey-generalist", "predator-prey-pace"], yardsticks)
+    reward_drop(hunt, "predator-prey-pace-2", 5, (0.5,))
 
     self_play()
     task_embedding()

@@ -58,9 +58,7 @@ def noisy_bowl():
         return truth, (found.score.low <= truth) & (truth <= found.score.high)
 
     truths, covered = jax.lax.map(one, jax.random.split(KEY, 500))
-    print(
-        f"500 noisy bowls: {truths.mean():.4f} too high, at most {truths.max():.4f}; {covered.mean():.1%} cover"
-    )
+    print(f"500 noisy bowls: {truths.mean():.4f} too high, at most {truths.max():.4f}; {covered.mean():.1%} cover")
     record("bowl", excess=truths.mean(), coverage=covered.mean())
 
 

@@ -133,9 +133,9 @@ def cross_play(
     options: dict[str, Any] = {"history": history, "share_randomness": share_randomness, "batch_size": batch_size}
     options |= {"driver": driver, "progress": progress}
     job = make_job(key, parties, cases, num_episodes=num_episodes, num_runs=num_runs, **options)
-    names = (distinct_names(one.names, one.groups) for one in (pool, given["opponents"]))
+    rows, columns = (distinct_names(one.names, one.groups) for one in (pool, given["opponents"]))
     with naming(given):
-        return CrossPlay(_play(job, cases, mesh), *names, _is_same(pool, given["opponents"]))
+        return CrossPlay(_play(job, cases, mesh), rows, columns, _is_same(pool, given["opponents"]))
 
 
 def as_pools(env: Any, agent: Any, opponents: Any) -> dict[str, Any]:

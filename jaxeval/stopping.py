@@ -205,11 +205,11 @@ def _check_options(options: dict[str, Any]) -> None:
     if "num_runs" in options:
         raise TypeError("The rule decides the number of runs. Give max_runs, and batch_runs for those between looks.")
     histories = jax.tree.leaves(options.get("history"), is_leaf=lambda node: isinstance(node, History))
-    if any(one.num_finished.ndim > 1 for one in histories) or np.shape(options.get("switching"))[1:2] > (1,):
+    if any(one.num_finished.ndim > 1 for one in histories) or np.shape(options.get("switching", ()))[1:2] > (1,):
         raise ValueError("A history or switching indices by run need a fixed number of runs. Give one for all runs.")
 
 
 def _require_number(name: str, value: Any, above_zero: bool) -> None:
-    is_number = isinstance(value, numbers.Real | jax.Array) and not np.shape(value)
+    is_number = not np.shape(value) and isinstance(value, numbers.Real | jax.Array)
     if not is_number or not (value > 0 if above_zero else value >= 0):
         raise ValueError(f"{name} must be a number {'above 0' if above_zero else 'of 0 or more'}, got {value!r}.")

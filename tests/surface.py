@@ -34,8 +34,9 @@ INTERNAL = {
 PROTOCOL_FIELDS = "`, `".join(Protocol.__dataclass_fields__)
 INTRODUCTION = f"""# API reference
 
-This page lists all that is public. A program that uses only these names and the [commands](command-line.md) keeps
-working in later releases. Other modules, and members that are not listed here, may change. A class without a
+This page lists all that is public. A program that uses only these names and the
+[commands](getting-started/command-line.md) keeps working in later releases. Other modules, and members that are not
+listed here, may change. A class without a
 signature comes from a function or from one of its own methods. `help(name)` describes the arguments and array axes.
 
 Arguments come in the order `key, env, agent, opponents`. Results have the axes `[case, run, episode, step]`, and

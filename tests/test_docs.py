@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def examples(page):
@@ -20,11 +20,23 @@ def test_examples(page, tmp_path, monkeypatch):
     exec(compile(code, page.name, "exec"), {"__name__": "__main__"})
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def test_links():
-    targets = {
-        (page.parent / target).resolve()
+    links = {
+        ((page.parent / target).resolve() if target else page, anchor)
         for page in PAGES
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8"))
     }
-    assert [target for target in targets if not target.exists()] == []
-    assert targets >= set(PAGES[1:])
+    assert [link for link in links if not link[0].exists() or (link[1] and link[1] not in anchors(link[0]))] == []
+    assert {target for target, _ in links} >= {*PAGES[1:], *(ROOT / "examples").glob("*.py")}
+
+
+def test_the_readme_shows_the_table_that_it_prints(capsys):
+    exec(examples(PAGES[0])[0], {})
+    shown = re.search(r"```text\n(.*?)```", PAGES[0].read_text(encoding="utf-8"), re.DOTALL)[1]
+    printed, shown = (re.sub(r"-?\d\.\d+", "0", text).split() for text in (capsys.readouterr().out, shown))
+    assert printed == shown  # The figures follow the first weights that flax draws.

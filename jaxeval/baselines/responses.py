@@ -172,7 +172,7 @@ def _each(given: Any, count: int) -> list[Any]:
     return members * (count // len(members))
 
 
-def _is_zero_sum(seat_returns: np.ndarray) -> bool:
+def _is_zero_sum(seat_returns: np.ndarray) -> bool | np.bool:
     return (
         seat_returns.shape[-1] == 2 and seat_returns.any() and np.allclose(seat_returns[..., 0], -seat_returns[..., 1])
     )

@@ -50,7 +50,8 @@ def compare(
     if suite is not None:
         setup = Setup(Flags(suite, str(first), pool, layout, episodes, seed or 0, seat))
         agents = setup.agent, named_agent(str(second), setup.suite, setup.pool)
-        options = setup.options | until_options(runs, seconds) | {"margin": margin or 0.0, "metric": metric}
+        options = setup.options | until_options(runs, seconds)
+        options.update(margin=margin or 0.0, metric=metric)
         played = jaxeval.compare_until(setup.key, setup.env, *agents, setup.opponents, **options)
         ours, theirs = map(setup.named, played.results)
     elif any(flag is not None for flag in (margin, runs, seconds, pool, layout, episodes, seed, seat)):

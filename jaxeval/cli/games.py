@@ -43,7 +43,7 @@ def _make(reference: str) -> Any:
     made = call_factory(reference)
     given = made if type(made) is tuple and made else (made,)  # A game, and perhaps its parameters.
     adapter = adapter_for(given[0])
-    if adapter in _ADAPTERS.values():
+    if adapter is not None and adapter in _ADAPTERS.values():
         return getattr(adapters, adapter)(*given)
     if not isinstance(made, Env | Pool | list | dict):
         raise ValueError(f"{reference} must return a game or a pool of tasks, got a {type(made).__name__}.")

@@ -22,7 +22,7 @@ def league(
     game: Annotated[str, tyro.conf.arg(metavar="GAME")],
     agents: Annotated[tuple[str, ...], tyro.conf.arg(metavar="AGENT...")],
     /,
-    method: str = "bradley-terry",
+    method: str | None = None,
     alpha: float | None = None,
     runs: int | None = None,
     episodes: int | None = None,
@@ -36,7 +36,8 @@ def league(
     Args:
         game: a suite or a game, as for run.
         agents: each as for run's --agent. A factory may return a dict of several.
-        method: bradley-terry, nash-averaging, alpha-rank, maximal-lotteries or population-scores.
+        method: bradley-terry, nash-averaging, alpha-rank, maximal-lotteries or population-scores. By default, Elo
+            where all wins are of one size, and else a rating by returns.
         alpha: for alpha-rank, the strength of selection.
         runs: the independent runs of each pair in each seat.
         episodes: the consecutive episodes of a run.
@@ -46,7 +47,7 @@ def league(
         plot: save the heat map as .png, .pdf or .svg.
     """
     outputs, suite = Outputs(out, plot, can_save_result=True), make_suite(game, layout)
-    method = choose("method", method, {spelling_of(one): one for one in _METHODS})
+    method = method and choose("method", method, {spelling_of(one): one for one in _METHODS})
     if (alpha is None) == (method == "alpha_rank") or not (alpha or 0) >= 0:
         raise ValueError("--method alpha-rank and an --alpha of 0 or more go together.")
     if not isinstance(suite.env, Env):

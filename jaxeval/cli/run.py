@@ -61,14 +61,13 @@ def run(
         if half_width is None:
             result = parts.play()
         else:
-            rule = until_options(runs, seconds) | {"half_width": half_width, "metric": metric, "batch_size": batch_size}
-            result = setup.named(
-                evaluate_until(setup.key, setup.env, setup.agent, setup.opponents, **setup.options, **rule)
-            )
+            options = setup.options | until_options(runs, seconds)
+            options.update(half_width=half_width, metric=metric, batch_size=batch_size)
+            result = setup.named(evaluate_until(setup.key, setup.env, setup.agent, setup.opponents, **options))
         if result is None:
             return
         yardsticks = _yardsticks(suite, setup.pool, result) if setup.has_built_in_pool else {}
-        table = result.table([*_shown_metrics(suite, result), *[metric] * bool(metric)], yardsticks=yardsticks)
+        table = result.table([*_shown_metrics(suite, result), *filter(None, [metric])], yardsticks=yardsticks)
         table = dataclasses.replace(table, title=f"{table.title} (pool {setup.pool_name}, seed {flags.seed})")
         outputs.write(table, {setup.agent_name: result}, yardsticks=yardsticks)
         parts.remove()

@@ -33,9 +33,9 @@ def show(
         if other.found != "jaxeval cross-play":
             raise
         played = jaxeval.load_cross_play(file)
-        return show_ratings(played, "bradley_terry" if played.is_league else "population_scores", outputs)
+        return show_ratings(played, None, outputs)
     stopping, protocol = result.stopping, result.protocol
-    shown = [*metrics, *[stopping.metric] * bool(stopping.metric)] if stopping else metrics
-    table = result.table(shown, population=population, confidence=stopping.confidence if stopping else 0.95)  # type: ignore[arg-type]
+    shown = [*metrics, *filter(None, [stopping.metric])] if stopping else metrics
+    table = result.table(shown, population=population, confidence=stopping.confidence if stopping else 0.95)
     table = dataclasses.replace(table, notes=(*table.notes, f"Computed on {protocol.device} with {protocol.versions}."))
     outputs.write(table, {protocol.agent: result}, population=population)

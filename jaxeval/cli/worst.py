@@ -5,7 +5,7 @@ import math
 import re
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import jax
 import numpy as np
@@ -71,7 +71,7 @@ def worst(
     def play(key: jax.Array, params: jax.Array, num_runs: int) -> Result:
         members = Pool.stacked(jax.vmap(lambda row: family.make(**held, **dict(zip(box, row, strict=True))))(params))
         env, opponents = (members, None) if setup.suite.env is None else (setup.env, members)
-        options = setup.options | {"share_randomness": True, "num_runs": num_runs}
+        options: dict[str, Any] = setup.options | {"share_randomness": True, "num_runs": num_runs}
         return setup.named(evaluate(key, env, setup.agent, opponents, **options))
 
     usual = setup.play(num_runs=runs).interval(metric)

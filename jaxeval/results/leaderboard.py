@@ -100,7 +100,7 @@ def leaderboard(
     estimate, replicates = found[0], found[1:] if num_runs > 1 else np.full_like(found, np.nan)
     low, high = estimate + stretch * (np.quantile(replicates, [1 - level, level], 0) - estimate)
     low, high = np.clip([low, high], *_LIMITS.get(method, (-np.inf, np.inf)))
-    rating = Interval(estimate, np.minimum(low, estimate), np.maximum(high, estimate), np.ptp(replicates, 0) == 0)  # type: ignore[arg-type]
+    rating = Interval(estimate, np.minimum(low, estimate), np.maximum(high, estimate), np.ptp(replicates, 0) == 0)
     rank, best, worst = _ranks(estimate, replicates, confidence, stretch)
 
     scores = tallies.wins if method in ("bradley_terry", "maximal_lotteries") else tallies.payoffs
@@ -181,7 +181,7 @@ def _ranks(estimate: np.ndarray, replicates: np.ndarray, confidence: float, stre
     return tuple(np.transpose(found))
 
 
-def _circles(margins: np.ndarray, rank: np.ndarray) -> tuple[float, tuple[int, ...]]:
+def _circles(margins: np.ndarray, rank: np.ndarray) -> tuple[float, tuple[Any, ...]]:
     """From `[run, agent, agent]` margins, returns the share of circles among triples, and that of the best agent."""
     num_runs, count = margins.shape[:2]
     if num_runs < 2 or count < 3:

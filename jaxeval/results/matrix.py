@@ -61,7 +61,7 @@ class CrossPlay(struct.PyTreeNode):
 
     def ratings(
         self,
-        method: Method = "bradley_terry",
+        method: Method | None = None,
         *,
         key: jax.Array | None = None,
         num_replicates: int = 1000,
@@ -72,15 +72,29 @@ class CrossPlay(struct.PyTreeNode):
 
         Args:
             method: a function of `jaxeval.ratings`. All but "population_scores" need one pool as agents and opponents.
+                By default it is "bradley_terry" where all wins are of one size, "nash_averaging" where they are not,
+                and "population_scores" where nobody ever wins or the opponents are others.
             key: the source of the resamples. By default, a fixed one.
             num_replicates: how often to resample.
             confidence: the level of the intervals and of the possible ranks.
             **settings: for that function, such as `alpha` or `prior`.
         """
-        if method not in get_args(Method):
+        if method not in (None, *get_args(Method)):
             raise ValueError(f"method must be one of {get_args(Method)}, got {method!r}.")
         if not has_table(self.result) or self.result.axes:
             raise ValueError("ratings runs on the host, for one table. Under jit or vmap, use jaxeval.ratings.")
+        if method is None and settings:
+            raise TypeError(f"The settings {list(settings)} belong to a method. Name one of {get_args(Method)}.")
+        margins = np.abs(self.result.returns - self._their_returns)
+        sizes, notes = margins[margins > 0], [*self.result.protocol.warnings, *notes_of(self.result)]
+        sizes_vary = len(sizes) and not np.allclose(sizes, sizes[0])
+        if method is None and not (self.is_league and len(sizes)):
+            method = "population_scores"
+        elif method is None:
+            method = "nash_averaging" if sizes_vary else "bradley_terry"
+            notes += ["Wins differ in size, which Elo would ignore, so the rating is by returns."] * bool(sizes_vary)
+        elif sizes_vary and method in ("bradley_terry", "maximal_lotteries"):
+            notes.append("Wins differ in size, which this method ignores. nash_averaging rates by returns.")
         if not self.is_league and method != "population_scores":
             raise ValueError(
                 f"{method} rates players against each other, but the opponents are not the agents. Pass cross_play "
@@ -93,7 +107,7 @@ class CrossPlay(struct.PyTreeNode):
             self._tallies(),
             self.agents,
             self.result.protocol.env,
-            [*self.result.protocol.warnings, *notes_of(self.result)],
+            notes,
             method=method,
             is_league=self.is_league,
             num_replicates=positive_int("num_replicates", num_replicates, least=2),

@@ -5,7 +5,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from evosax.algorithms import CMA_ES
 
 _APART = 0.25  # Two points are distinct if they differ by this much, as a root mean square over the parameters.
 _CLEARLY = 3.0  # In standard errors.
@@ -16,6 +15,8 @@ class Evolution:
 
     def __init__(self, num_candidates: int, num_parameters: int) -> None:
         with jax.ensure_compile_time_eval():
+            from evosax.algorithms import CMA_ES  # Importing it starts a backend.
+
             self._strategy = CMA_ES(num_candidates, jnp.zeros(num_parameters))
 
     @property

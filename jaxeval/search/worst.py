@@ -13,6 +13,7 @@ from jaxeval import Result, stats
 from jaxeval._arguments import is_concrete, positive_int
 from jaxeval._io.programs import traced_once
 from jaxeval._io.progress import progress_bar
+from jaxeval.search import strategy
 from jaxeval.search.found import Found
 
 Metric: TypeAlias = str | Callable[[Result], jax.Array] | None
@@ -53,8 +54,6 @@ def find_worst(
         num_cases: the most distinct bad cases to return, the winner included.
         progress: shows a bar on standard error.
     """
-    from jaxeval.search import strategy  # evosax takes a second to import.
-
     low, high = _box(low, high)
     num_generations = positive_int("num_generations", num_generations)
     num_candidates = positive_int("num_candidates", num_candidates, least=8)

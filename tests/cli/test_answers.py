@@ -21,7 +21,7 @@ def rows_of(command, tmp_path):
 
 
 def test_a_league_is_printed_saved_and_shown_again(tmp_path, capsys):
-    main_with("league kuhn nash random --runs 20 --method population-scores", tmp_path / "all.npz")
+    main_with("league kuhn nash random --runs 20", tmp_path / "all.npz")
     printed = capsys.readouterr().out
     assert printed.index("nash") < printed.index("random")
     assert je.load_cross_play(tmp_path / "all.npz").agents == ("nash", "random")

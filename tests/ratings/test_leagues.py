@@ -72,8 +72,22 @@ def test_paired_rows_meet_the_same_luck():
 def test_other_opponents_have_population_scores_alone():
     played = league(UNBEATEN).replace(is_league=False)
     with pytest.raises(ValueError, match="population_scores"):
-        played.ratings()
-    assert played.ratings("population_scores").rank[0] == 1
+        played.ratings("bradley_terry")
+    assert played.ratings().rank[0] == 1
+
+
+def test_where_wins_differ_in_size_the_default_goes_by_returns():
+    played = league(np.array([[0.5, 0.3, 0.3, 0.3], *[[0.7, 0.5, 0.5, 0.5]] * 3]))
+    first = np.array(played.result.returns).reshape(4, 4, -1)
+    first[0, 1:] *= np.where(first[0, 1:] > 0, 10, 1)  # "a" wins seldom, but tenfold.
+    first[1:, 0] *= np.where(first[1:, 0] < 0, 10, 1)
+    returns = first.reshape(played.result.returns.shape)
+    played = played.replace(
+        result=played.result.replace(returns=returns, seat_returns=np.stack([returns, -returns], -1))
+    )
+    by_wins = played.ratings("bradley_terry")
+    assert (played.ratings().rank[0], by_wins.rank[0]) == (1, 4)
+    assert "this method ignores" in " ".join(by_wins.table().notes)
 
 
 def test_the_heat_map_follows_the_ratings():

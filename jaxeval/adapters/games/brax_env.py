@@ -74,4 +74,7 @@ class BraxEnv(AdaptedEnv):
         return state
 
     def _draw(self, inner: Any) -> Any:
-        return self.game.render([inner.pipeline_state])
+        try:
+            return self.game.render([inner.pipeline_state])
+        except import_library("mujoco").FatalError as error:
+            raise NotImplementedError(f"brax draws through OpenGL. Set MUJOCO_GL to egl or osmesa: {error}") from None

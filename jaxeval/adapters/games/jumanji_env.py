@@ -112,7 +112,7 @@ class JumanjiEnv(AdaptedEnv):
         return jax.tree.map(lambda legal: legal | ~legal.any(), as_masks(self.spaces[seat], flags))
 
     def _draw(self, inner: Any) -> Any:
-        game, drawn = self.game.unwrapped, []
+        game, drawn = self.game.unwrapped, list[Any]()
         name = next((name for name in ("_viewer", "viewer") if hasattr(getattr(game, name, None), "_display")), None)
         if name is None:
             return game.render(inner)

@@ -99,7 +99,7 @@ def _in_box(key: jax.Array, output: Any, space: Box, manner: _Manner) -> Decisio
         noise = 0 if manner.greedy else jnp.exp(output.log_std) * jax.random.normal(key, space.shape)
         draw = _require_shape("a mean", output.mean, space.shape) + noise
         action = jnp.where(output.squashed, jnp.tanh(draw), draw)
-        squashed = is_concrete(output.squashed) and np.any(output.squashed)
+        squashed = is_concrete(output.squashed) and bool(np.any(output.squashed))
     elif is_distribution(output):
         action, squashed = _unbatched(_drawn(key, output, manner), len(space.shape)), distributions.ends_in_tanh(output)
     else:

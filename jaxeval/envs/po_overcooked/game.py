@@ -45,6 +45,18 @@ class POOvercooked(Env):
     the lower zone of the kitchen. The metric `success` flags a delivery, which terminates the episode, and `visits`
     counts the steps that seat 0 ends in the lower zone.
 
+    In an observation, a position is `(dx / 7, dy / 13, 1)` from the seat, and all entries of a hidden thing are 0:
+
+    - 0 to 2: its own position, from the top left corner.
+    - 3 to 11: positions of the other chef, the board and the delivery square.
+    - 12 to 41: positions of the plate, lettuce, tomato, potato, and the left and right broccoli, onion and carrot.
+    - 42 to 51: for itself, then the other chef: facing left, right, down, up; visible.
+    - 52 to 69: for each of the nine foods: chopped; visible.
+    - 70 to 73: whether the way is blocked to the right, down, left and up.
+    - 74 to 86: what it carries, then which of that is chopped.
+    - 87 to 89: whether it faces a counter, the board, the delivery square.
+    - 90 to 104: what lies on the faced cell, then which of that is chopped. Entries 94 and 95 are always 0.
+
     Attributes:
         visit_bonus: what seat 0 alone earns for those steps. By default, nothing.
     """
