@@ -64,7 +64,7 @@ def _side_by_side(method: str, what: str, space: Space, given: Any) -> Iterator[
     """Yields the path of each simple space, the space, and what `given` has in its place."""
     parts, structure = jax.tree.flatten_with_path(space, is_leaf=is_simple)
     try:
-        values = structure.flatten_up_to(given)
+        values = structure.flatten_up_to(given)  # type: ignore[attr-defined]
     except ValueError:
         wanted = map_parts(lambda part: type(part).__name__, space)
         raise ValueError(

@@ -174,6 +174,8 @@ def _require_instance(argument: str, value: Any, cls: type) -> None:
     got, way_out = type(value).__name__, f"Subclass jaxeval.{cls.__name__}."
     if isinstance(value, type):
         got, way_out = f"the class {value.__name__}", f"Create an instance: {value.__name__}(...)."
+    elif isinstance(value, str) and cls is Env:
+        way_out = f"Make a game from its name with jaxeval.adapters, as in from_gymnax({value!r})."
     elif (adapter := adapter_for(value)) is not None:
         way_out = f"Wrap it with jaxeval.adapters.{adapter}."
     elif cls is Agent:

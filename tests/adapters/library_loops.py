@@ -176,6 +176,7 @@ def compare_gymnax(game, num_runs, highest=(), left_out=(), **changes):
     env, results = from_gymnax(game, **changes), []
     game, params = env.game, env.params
     reset = _on_host(lambda key: game.reset(key, params))
+    splits = not type(game).__module__.startswith("craftax")  # Its `step` does not reset, and needs no key for that.
 
     @_on_host
     def step(key, state, action):
@@ -184,12 +185,12 @@ def compare_gymnax(game, num_runs, highest=(), left_out=(), **changes):
             own = {name: value for name, value in info.items() if name not in ("terminated", "truncated")}
             return obs, state, reward, terminated | truncated, terminated, own.pop("final_observation"), own
         obs, following, reward, done, info = game.step(key, state, action, params)
-        last_obs = game.step_env(jax.random.split(key)[0], state, action, params)[0]
+        last_obs = game.step_env(jax.random.split(key)[0] if splits else key, state, action, params)[0]
         limit = "max_steps_in_episode" if hasattr(params, "max_steps_in_episode") else "max_timesteps"
         terminated = game.step(key, state, action, params.replace(**{limit: 10**6}))[3]
         return obs, following, reward, done, terminated, last_obs, info
 
-    for result, rows in _episodes(env, True, num_runs):
+    for result, rows in _episodes(env, splits, num_runs):
         (obs, state), total, infos = reset(rows[0].state), 0, []
         for row, following in itertools.pairwise(rows):
             jax.tree.map(close, row.obs[0], obs)

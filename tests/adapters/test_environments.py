@@ -94,7 +94,7 @@ def test_a_sweep_of_gymnax_parameters_is_one_kind_of_task():
 @pytest.mark.parametrize(("adapt", "extra"), [(from_pgx, "pgx"), (from_gymnax, "gymnax"), (from_jaxmarl, "jaxmarl")])
 def test_a_missing_extra_says_what_to_install(adapt, extra, monkeypatch):
     monkeypatch.setitem(sys.modules, extra, None)
-    with pytest.raises(ImportError, match=rf'pip install "jaxeval\[{extra}\]"'):
+    with pytest.raises(ImportError, match=f"pip install {extra}"):
         adapt("any game")
 
 
@@ -109,3 +109,13 @@ def test_other_clocks_are_known():
 )
 def test_a_sample_of_the_other_libraries(library, name):
     assert max(result.lengths for result in sweep.play(library, name)) > 10
+
+
+def test_a_wrapped_game_of_navix_is_sent_to_its_own_adapter():
+    import navix
+    from navix.environments.wrappers import ToGymnax
+
+    game, params = ToGymnax.wrap(navix.make("Navix-Empty-5x5-v0", max_steps=7))
+    with pytest.raises(TypeError, match=r"from_navix\(game\.env\)"):
+        from_gymnax(game, params)
+    assert je.adapters.from_navix(game.env).max_steps == 7

@@ -29,6 +29,8 @@ _FRAMEWORKS = {"chex", "equinox", "flax", "jax", *sys.stdlib_module_names}
 
 def require_game(game: Any, library: str) -> None:
     """Refuses anything but a bare game of `library`, saying what it is and how to play it."""
+    if derives_from(game, "navix.environments.wrappers"):
+        raise TypeError(f"navix's {type(game).__name__} resets by itself, and hides why. Use from_navix(game.env).")
     if _playable_as(game, library):
         return
     got = f"from_{library} takes a game of {_title(library)} or its name, but got"
