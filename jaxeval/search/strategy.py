@@ -32,6 +32,8 @@ class Evolution:
     def ask(self, key: jax.Array, state: Any) -> tuple[jax.Array, Any]:
         """Returns a generation's points, and what `tell` needs of them."""
         unfolded, state = self._strategy.ask(key, state, self._settings)
+        # Mirrored back, or points on both sides of a face would average to that face and hold the search there.
+        unfolded = 1 - jnp.abs(unfolded % 2 - 1)
         return _folded(unfolded), (key, unfolded, state)
 
     @jax.jit(static_argnums=0)

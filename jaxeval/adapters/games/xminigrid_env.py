@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from jaxeval import Discrete, Env, Outcome, Pool
 from jaxeval.adapters.games.adapted import AdaptedEnv
-from jaxeval.adapters.games.libraries import import_library, require_game, without_wrappers
+from jaxeval.adapters.games.libraries import defining_module, import_library, require_game, without_wrappers
 
 
 def from_xminigrid(game: Any, params: Any = None, *, benchmark: Any = None, **changes: Any) -> Env | Pool:
@@ -70,7 +70,7 @@ class XLandEnv(AdaptedEnv):
         return self.game.reset(self.params, key)
 
     def step(self, key: jax.Array, state: Any, actions: tuple[jax.Array, ...]) -> tuple[Any, Outcome]:
-        state = self.game.step(self.params, state, actions[0])
+        state = self.game.step(self.params, state.replace(state=state.state.replace(**self._fixed_rules())), actions[0])
         reached = state.last() & (state.discount == 0)
         return state, Outcome(state.reward[None], reached, state.last() & ~reached, {"success": reached})
 
@@ -86,6 +86,22 @@ class XLandEnv(AdaptedEnv):
     def render_text(self, state: Any) -> str:
         coloured = self.game.render(self.params.replace(render_mode="rich_text"), state)
         return re.sub(r"\[/?bold \w+\]", "", coloured)
+
+    def _fixed_rules(self) -> dict[str, jax.Array]:
+        """Returns the goal and the rules, unless a reset draws them or the user's own step may change them.
+
+        The library branches on both. Read from each game's own state, they make `vmap` compute every branch.
+        """
+
+        def rules(key: jax.Array) -> dict[str, jax.Array]:
+            return {name: getattr(self.reset(key).state, name) for name in ("goal_encoding", "rule_encoding")}
+
+        if not defining_module(without_wrappers(self.game, "_env", ""), "step").startswith("xminigrid.environment"):
+            return {}
+        try:
+            return jax.vmap(rules, out_axes=None)(jax.random.split(jax.random.key(0), 1))
+        except ValueError:  # They depend on the key.
+            return {}
 
     def _draw(self, inner: Any) -> Any:
         return self.game.render(self.params.replace(render_mode="rgb_array"), inner)
