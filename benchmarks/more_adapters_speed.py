@@ -66,7 +66,8 @@ def rows():
         yield "jumanji, 2048", adapters.from_jumanji("Game2048-v1").replace(max_steps=40), jumanji_episode
     if installed("brax"):
         yield "brax, half cheetah", adapters.from_brax("halfcheetah", backend="spring", max_steps=4), brax_episode
-    if installed("craftax"):
+    # On a CPU under jax 0.10, one call of either side takes a minute.
+    if installed("craftax") and (jax.__version_info__ >= (0, 11) or jax.default_backend() != "cpu"):
         yield "Craftax-Classic", adapters.from_gymnax("Craftax-Classic-Symbolic-v1", max_timesteps=16), gymnax_episode
 
 
