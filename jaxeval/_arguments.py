@@ -10,6 +10,11 @@ def is_concrete(value: Any) -> bool:
     return not isinstance(value, jax.core.Tracer)
 
 
+def runs_on_host(key: jax.Array, *arguments: Any) -> bool:
+    """Says whether a call is outside `jit` and `vmap`. Under `jit`, even what is made from a known key is traced."""
+    return all(map(is_concrete, jax.tree.leaves((jax.random.fold_in(key, 0), arguments))))
+
+
 def is_int(value: Any) -> bool:
     """Says whether `value` is one known integer: Python's, NumPy's, or an array without axes. A flag is none."""
     try:

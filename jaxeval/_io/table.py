@@ -8,7 +8,7 @@ import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import rich.box
@@ -208,3 +208,13 @@ def _number_style(column: Column) -> str:
         widths = column.high - column.low
         decimals = max(decimals, math.ceil(-math.log10(widths.min(initial=1, where=widths > 0))))
     return f"z.{min(max(decimals, 1), 7)}f"
+
+
+class ShownAsTable:
+    """Prints as its `table()`, in a terminal and in a notebook."""
+
+    def __repr__(self: Any) -> str:
+        return repr(self.table())
+
+    def _repr_html_(self: Any) -> str:
+        return self.table()._repr_html_()

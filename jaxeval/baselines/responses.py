@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxeval import Agent, Decision, HistorySpec, Pool, Result, TimeStep, evaluate
-from jaxeval._arguments import is_concrete, is_int, positive_int
-from jaxeval._io.table import Table
+from jaxeval._arguments import is_int, positive_int, runs_on_host
+from jaxeval._io.table import ShownAsTable, Table
 from jaxeval._pools import kinds_of, pooled
 from jaxeval.baselines.learner import Learner
 from jaxeval.baselines.ppo import PPO
@@ -21,7 +21,7 @@ _FRESH_STEPS = 10_000_000
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class BestResponses:
+class BestResponses(ShownAsTable):
     """A specialist for each member of a pool. Print it for a table. A true best response earns as much or more.
 
     Attributes:
@@ -51,12 +51,6 @@ class BestResponses:
                 "what that seat is worth, which seat='all' cancels out."
             )
         return dataclasses.replace(table, notes=(*table.notes, note))
-
-    def __repr__(self) -> str:
-        return str(self.table())
-
-    def _repr_html_(self) -> str:
-        return self.table()._repr_html_()
 
 
 class BySeat(Agent):
@@ -102,7 +96,7 @@ def best_responses(
         num_runs: the fresh runs of each case. By default, enough for ten million steps in all, and 100 or more.
     """
     env, opponents = pooled(env, "env"), pooled(opponents, "opponents")
-    if not all(map(is_concrete, jax.tree.leaves((jax.random.fold_in(key, 0), env, agent, opponents, ppo)))):
+    if not runs_on_host(key, env, agent, opponents, ppo):
         raise TypeError("best_responses runs on the host. Call it outside jit and vmap, or map train over the members.")
     if not isinstance(agent, Learner) or not isinstance(ppo, PPO):
         raise TypeError("best_responses takes an agent of jaxeval.baselines to start from, and a PPO.")

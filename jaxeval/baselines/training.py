@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from jaxeval import Result
-from jaxeval._arguments import is_concrete, is_int, positive_int
+from jaxeval._arguments import is_concrete, is_int, positive_int, runs_on_host
 from jaxeval._io import archive
 from jaxeval._io.files import sole_writer
 from jaxeval._io.fingerprints import fingerprint
@@ -86,8 +86,7 @@ def train(
         raise ValueError(f"An update has {count} runs, too few for {ppo.num_minibatches} minibatches. Raise num_runs.")
     arena = arena.replace(identity_sizes=_identity_sizes(agent, ppo, shapes))
 
-    # Under jit, even what is made from a known key is traced.
-    if all(map(is_concrete, jax.tree.leaves((jax.random.fold_in(key, 0), arena, agent, ppo)))):
+    if runs_on_host(key, arena, agent, ppo):
         with sole_writer(checkpoint):
             try:
                 return _train_on_host(key, arena, agent, ppo, evaluation, evaluate_every, checkpoint, progress)

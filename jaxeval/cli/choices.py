@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import jax
 
-from jaxeval import RandomPeriod, Schedule
+from jaxeval import Pool, RandomPeriod, Schedule
 
 _T = TypeVar("_T")
 
@@ -49,6 +49,11 @@ def call_factory(reference: str) -> Any:
     if not callable(factory := getattr(module, name, None)):
         raise ValueError(f"The module {module_name} has no function {name!r}. It should take no arguments.")
     return factory()
+
+
+def as_pool(made: Any, name: str) -> Pool:
+    """Returns what `name` stood for as a pool. A lone member is called by that name."""
+    return made if isinstance(made, Pool) else Pool.of(made if isinstance(made, list | dict) else {name: made})
 
 
 def parse_switching(text: str) -> Schedule | RandomPeriod:

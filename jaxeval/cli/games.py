@@ -6,7 +6,7 @@ from jaxeval import Env, Pool, RandomAgent, adapters
 from jaxeval._libraries import GAME_LIBRARIES, adapter_for
 from jaxeval._pools import kinds_of
 from jaxeval.cli import recipes
-from jaxeval.cli.choices import call_factory
+from jaxeval.cli.choices import as_pool, call_factory
 from jaxeval.cli.families import family_of_tasks
 from jaxeval.cli.suite import Suite
 
@@ -16,7 +16,7 @@ _ADAPTERS = {library: f"from_{library}" for library in GAME_LIBRARIES} | {"craft
 def suite_of_game(reference: str) -> Suite:
     """The agent plays at random until `--agent` says otherwise, and so do its opponents."""
     made = _make(reference)
-    tasks = made if isinstance(made, Pool) else Pool.of(made if isinstance(made, list | dict) else {reference: made})
+    tasks = as_pool(made, reference)
     if not all(isinstance(kind, Env) for kind in kinds_of(tasks, reference)):
         raise ValueError(f"{reference} must return a game, or a list, a dict or a Pool of jaxeval.Env, got {made!r}.")
     is_solo = tasks.kinds[0].num_players == 1

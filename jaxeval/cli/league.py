@@ -10,7 +10,7 @@ import tyro
 
 from jaxeval import CrossPlay, Env, Pool, cross_play, report
 from jaxeval._io.files import sole_writer
-from jaxeval.cli.choices import choose, key_of, spelling_of
+from jaxeval.cli.choices import as_pool, choose, key_of, spelling_of
 from jaxeval.cli.outputs import Outputs
 from jaxeval.cli.setup import named_agent
 from jaxeval.cli.suites import make_suite
@@ -57,7 +57,7 @@ def league(
         made = named_agent(name, suite, next(iter(suite.pools.values()))())
         if isinstance(made, Pool | list) and ":" not in name:
             raise ValueError(f"{name} is a specialist for each member of a pool, so it cannot play in a league.")
-        pool = made if isinstance(made, Pool) else Pool.of(made if isinstance(made, list | dict) else {name: made})
+        pool = as_pool(made, name)
         entrants += zip(pool.names, pool, strict=True)
     if len(dict(entrants)) != len(entrants) or len(entrants) < 2:
         raise ValueError(f"A league needs two or more agents with different names, got {[one for one, _ in entrants]}.")

@@ -11,7 +11,7 @@ import tyro
 from jaxeval import HistorySpec, Pool, Result, baselines, evaluate
 from jaxeval._pools import kinds_of
 from jaxeval.baselines.files import pretrained_names
-from jaxeval.cli.choices import call_factory, choose, key_of, parse_seats, parse_switching, spelling_of
+from jaxeval.cli.choices import as_pool, call_factory, choose, key_of, parse_seats, parse_switching, spelling_of
 from jaxeval.cli.suite import Suite
 from jaxeval.cli.suites import make_suite
 
@@ -62,9 +62,7 @@ class Setup:
         self.seat = self.suite.seat if flags.seat is None else parse_seats(flags.seat)
         self.is_self_play = spelling_of(name) == "self"
         members = _named("pool", next(iter(self.suite.pools)) if self.is_self_play else name, self.suite.pools)
-        if not isinstance(members, Pool):
-            members = Pool.of(members if isinstance(members, list | dict) else {name: members})
-        self.pool: Pool = members
+        self.pool = as_pool(members, name)
         self.agent_name = name = flags.agent or next(iter(self.suite.agents))
         self.agent = named_agent(name, self.suite, self.pool)
 

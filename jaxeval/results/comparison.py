@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxeval import stats
-from jaxeval._io.table import Table
+from jaxeval._io.table import ShownAsTable, Table
 from jaxeval.core.switching import GIVEN_INDICES
 from jaxeval.results.layout import Scores
 from jaxeval.results.protocol import Stopping
@@ -16,7 +16,7 @@ from jaxeval.results.result import Result, first_run_of, layout_of, metric_title
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Comparison:
+class Comparison(ShownAsTable):
     """The first result less the second, paired by unit. Print it for a table.
 
     Attributes:
@@ -39,12 +39,6 @@ class Comparison:
     def table(self) -> Table:
         """Returns both means and their difference, for each case, group and seat."""
         return self._table
-
-    def __repr__(self) -> str:
-        return repr(self._table)
-
-    def _repr_html_(self) -> str:
-        return self._table._repr_html_()
 
 
 def compare(

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxeval import ratings
-from jaxeval._io.table import Column, Table
+from jaxeval._io.table import Column, ShownAsTable, Table
 from jaxeval._io.text import counted
 from jaxeval.stats.intervals import Interval, t_quantile, upper_level
 
@@ -33,7 +33,7 @@ class Tallies(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Leaderboard:
+class Leaderboard(ShownAsTable):
     """The agents of a cross-play, rated. Print it for a table. Arrays are `[agent]`, in the order of `names`.
 
     Attributes:
@@ -58,12 +58,6 @@ class Leaderboard:
     def table(self) -> Table:
         """Returns the agents from the best to the worst."""
         return self._table
-
-    def __repr__(self) -> str:
-        return repr(self._table)
-
-    def _repr_html_(self) -> str:
-        return self._table._repr_html_()
 
 
 def leaderboard(
