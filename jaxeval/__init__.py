@@ -1,6 +1,7 @@
 """Evaluates an agent against a population of opponents, partners or tasks in one compiled call."""
 
 from jaxeval import ratings, report, stats
+from jaxeval._errors import Refusal
 from jaxeval._io.lazy import lazy_modules as _lazy_modules
 from jaxeval.core.agent import Agent, Decision, RandomAgent, TimeStep
 from jaxeval.core.env import Env, Outcome
@@ -45,6 +46,7 @@ __all__ = [
     "RandomAgent",
     "RandomPeriod",
     "Record",
+    "Refusal",
     "Result",
     "Schedule",
     "Step",

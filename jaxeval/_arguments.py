@@ -5,6 +5,8 @@ from typing import Any
 
 import jax
 
+from jaxeval._errors import BadType, BadValue
+
 
 def is_concrete(value: Any) -> bool:
     return not isinstance(value, jax.core.Tracer)
@@ -27,15 +29,15 @@ def is_int(value: Any) -> bool:
 def positive_int(name: str, value: Any, least: int = 1) -> int:
     """Returns `value` as a Python int. It must be a count of `least` or more that is known before tracing."""
     if not is_concrete(value):
-        raise TypeError(
+        raise BadType(
             f"{name} sets array shapes, so it cannot be traced. Pass a Python int: a static argument under jit, "
             "or a field declared with flax.struct.field(pytree_node=False)."
         )
     wanted = "a positive integer" if least == 1 else f"an integer of {least} or more"
     if not is_int(value):
-        raise TypeError(f"{name} must be {wanted}, got {value!r}.")
+        raise BadType(f"{name} must be {wanted}, got {value!r}.")
     if value < least:
-        raise ValueError(f"{name} must be {wanted}, got {value}.")
+        raise BadValue(f"{name} must be {wanted}, got {value}.")
     return int(value)
 
 

@@ -9,6 +9,8 @@ import jax
 import jax.experimental
 from jax.sharding import Mesh, PartitionSpec
 
+from jaxeval._errors import BadValue, Unsupported
+
 enable_x64 = jax.enable_x64 if hasattr(jax, "enable_x64") else jax.experimental.enable_x64  # type: ignore[attr-defined]
 
 # Spares `.at[].get` the handling of negative indices, where it has that option.
@@ -28,7 +30,7 @@ def current_mesh(mesh: Mesh | None) -> contextlib.AbstractContextManager[Any]:
     if hasattr(jax.sharding, "use_abstract_mesh"):
         return jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), ()) if mesh is None else mesh.abstract_mesh)
     if not jax.sharding.get_abstract_mesh().empty:
-        raise NotImplementedError(
+        raise Unsupported(
             f"mesh= within use_mesh needs jax 0.7.2 or later, and this is {jax.__version__}. Call evaluate outside it."
         )
     return contextlib.nullcontext()
@@ -46,7 +48,7 @@ def require_sound_cache(platform: str) -> None:
         and options["jax_compilation_cache_dir"]
         and options["jax_enable_compilation_cache"]
     ):
-        raise ValueError(
+        raise BadValue(
             f"On a CPU, jax {jax.__version__} skips the loops of a program that it reads from its persistent cache, so "
             "the results would be wrong. Unset jax_compilation_cache_dir, or install jax 0.6.1 or later."
         )
@@ -55,7 +57,7 @@ def require_sound_cache(platform: str) -> None:
 def require_local_x64(what: str) -> None:
     """Refuses to trace a part of a program in float64, where jax would lose that setting before it compiles."""
     if jax.__version_info__ < (0, 8) and jax.numpy.result_type(float) != jax.numpy.float64:
-        raise NotImplementedError(
+        raise Unsupported(
             f"{what} inside jit or vmap need jax 0.8 or later, and this is {jax.__version__}. Call them outside, or "
             "set jax_enable_x64."
         )

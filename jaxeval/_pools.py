@@ -3,6 +3,7 @@
 import itertools
 from typing import Any, TypeAlias
 
+from jaxeval._errors import BadValue
 from jaxeval.core.pool import Pool
 
 Members: TypeAlias = Pool | list[Any] | dict[str, Any]
@@ -13,7 +14,7 @@ def pooled(given: Any, argument: str) -> Any:
     if not isinstance(given, list | dict):
         return given
     if not given:
-        raise ValueError(f"{argument} is an empty pool. Give it at least one member.")
+        raise BadValue(f"{argument} is an empty pool. Give it at least one member.")
     return Pool.of(given)
 
 
@@ -35,7 +36,7 @@ def in_one_order(given: dict[str, Any]) -> dict[str, Any]:
         if wanted == found or len(wanted) != len(found) or set(wanted).isdisjoint(found):
             continue
         if unmatched := sorted(set(wanted) ^ set(found)):
-            raise ValueError(
+            raise BadValue(
                 f"The pools {earlier} and {later} have some names in common, but only one of them has "
                 f"{', '.join(map(repr, unmatched[:4]))}. To pair the members by name, give both pools the same names. "
                 "To pair them by position, pass one as a list."

@@ -11,6 +11,7 @@ import numpy as np
 from jax.sharding import Mesh
 
 from jaxeval._arguments import is_concrete, is_int
+from jaxeval._errors import BadValue
 from jaxeval._jax_versions import current_mesh
 from jaxeval._pools import Members, in_one_order, pooled
 from jaxeval._tracing.checks import own_code, users_code
@@ -319,4 +320,4 @@ def require_no_made_up_cut(job: Job, result: Result) -> None:
     faults: Any = result.faults
     if is_made_up and is_concrete(faults) and jnp.any(faults[..., 0] == Fault.CUT_BY_MADE_UP_LIMIT):
         cause = describe_fault(Fault.CUT_BY_MADE_UP_LIMIT, 0, 0, 0)
-        raise ValueError(f"An episode of {result.protocol.env} has no score. {cause}")
+        raise BadValue(f"An episode of {result.protocol.env} has no score. {cause}")

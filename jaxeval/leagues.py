@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from jaxeval._arguments import is_concrete, is_int
+from jaxeval._errors import BadType, BadValue
 from jaxeval._io.progress import progress_bar
 from jaxeval._pools import Members, pooled
 from jaxeval._tracing.checks import own_code
@@ -119,15 +120,15 @@ def league(
 
 def _checked_agents(key: Any, env: Any, agents: Any) -> tuple[Pool, tuple[str, ...]]:
     if not all(map(is_concrete, jax.tree.leaves((key, env, agents)))):
-        raise TypeError("league runs on the host. Call it outside jit and vmap, or use cross_play.")
+        raise BadType("league runs on the host. Call it outside jit and vmap, or use cross_play.")
     if not isinstance(env, Env) or env_size(env, "num_players") < 2:
-        raise TypeError("A league needs one game for two or more players. For tasks, or for one player, use evaluate.")
+        raise BadType("A league needs one game for two or more players. For tasks, or for one player, use evaluate.")
     # On the host, no number of agents has to compile to be stacked. A dict keeps its order only if taken apart.
     if isinstance(agents, dict):
         agents = dict(zip(agents, jax.device_get(list(agents.values())), strict=True))
     pool = pooled(agents if isinstance(agents, dict) else jax.device_get(agents), "agents")
     if not isinstance(pool, Pool) or len(pool) < 2:
-        raise ValueError("A league needs two or more agents. Pass a dict of them by name.")
+        raise BadValue("A league needs two or more agents. Pass a dict of them by name.")
     return pool, distinct_names(pool.names, pool.groups)
 
 
@@ -138,7 +139,7 @@ def _hash_of(*names: str) -> int:
 def _schedule(names: tuple[str, ...], opponents_each: int | None) -> np.ndarray:
     """Returns the numbers of the pairs, in both orders. Whom an agent meets of those before it never changes."""
     if opponents_each is not None and not (is_int(opponents_each) and opponents_each > 0):
-        raise ValueError(
+        raise BadValue(
             f"opponents_each={opponents_each!r} would leave the agents unconnected, with no ratings to compare. Give a "
             "whole number of 1 or more, or leave it out to play every pair."
         )
@@ -183,16 +184,16 @@ def _places_of_earlier(
 ) -> np.ndarray:
     """Returns the index that each earlier agent has now, or refuses a league that is not a part of this one."""
     if not isinstance(earlier, CrossPlay):
-        raise TypeError(f"earlier must come from league, got {earlier!r}. Open a saved one with load_cross_play.")
+        raise BadType(f"earlier must come from league, got {earlier!r}. Open a saved one with load_cross_play.")
     if earlier.digests is None:
-        raise TypeError(
+        raise BadType(
             "earlier must come from league. The games of cross_play have other keys, so they cannot be grown: start a "
             "new league."
         )
     place_of, before = {name: place for place, name in enumerate(names)}, earlier.result
     missing = [name for name in earlier.agents if name not in place_of]
     if missing:
-        raise ValueError(f"The earlier league has {axes.listed(missing)}, whose games would be lost. Pass every agent.")
+        raise BadValue(f"The earlier league has {axes.listed(missing)}, whose games would be lost. Pass every agent.")
     settings = {
         "num_runs": (before.returns.shape[1], job.num_runs),
         "num_episodes": (before.returns.shape[2], job.num_episodes),
@@ -201,19 +202,17 @@ def _places_of_earlier(
     }
     for name, (then, now) in settings.items():
         if then != now:
-            raise ValueError(
-                f"The earlier league has {name}={then}, and this one {now}. Keep it, or start a new league."
-            )
+            raise BadValue(f"The earlier league has {name}={then}, and this one {now}. Keep it, or start a new league.")
     places = np.array([place_of[name] for name in earlier.agents])
     found = likeness(earlier.digests, digests[places])
     if found["games"].differs.any() or not before.protocol.env.startswith(protocol.env):
-        raise ValueError(
+        raise BadValue(
             f"The earlier league is of another game, or of {before.protocol.env} with other parameters. Pass that "
             "game, or start a new league."
         )
     changed = [earlier.agents[agent] for agent in np.flatnonzero(found["agents"].differs)]
     if changed:
-        raise ValueError(
+        raise BadValue(
             f"The weights or the code of {axes.listed(changed)} have changed since the earlier league. Pass the agent "
             "as it was, and give the new one a name of its own."
         )

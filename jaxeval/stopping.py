@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from jaxeval._arguments import is_concrete, positive_int
+from jaxeval._errors import BadType, BadValue
 from jaxeval._io.progress import progress_bar
 from jaxeval._pools import pooled
 from jaxeval._tracing.checks import own_code
@@ -178,9 +179,9 @@ class _Rule:
         _require_number("max_seconds", self.max_seconds, above_zero=False)
         upper_level(self.confidence)
         if not isinstance(self.metric, str | None):
-            raise TypeError(f"metric must be the name of a metric, or None for the return, got {self.metric!r}.")
+            raise BadType(f"metric must be the name of a metric, or None for the return, got {self.metric!r}.")
         if self.min_runs is not None and positive_int("min_runs", self.min_runs, least=0) > self.max_runs:
-            raise ValueError(f"min_runs={self.min_runs} is above max_runs={self.max_runs}. Raise that, or lower this.")
+            raise BadValue(f"min_runs={self.min_runs} is above max_runs={self.max_runs}. Raise that, or lower this.")
         self._samples = _Samples()
 
     def play(self, key: jax.Array, env: Any, agents: Sequence[Any], opponents: Any, options: Any) -> list[Result]:
@@ -197,7 +198,7 @@ class _Rule:
                     runs = {"first_run": first_run + done, "num_runs": self.batch_runs}
                     played = [evaluate(key, env, agent, opponents, **runs, **options) for agent in agents]
                     if not is_concrete(played[0].returns):
-                        raise TypeError("A rule for stopping runs on the host. Call it outside jit, or use evaluate.")
+                        raise BadType("A rule for stopping runs on the host. Call it outside jit, or use evaluate.")
                     # The last batch is played in full too, so that all share one compilation.
                     batches.append([with_runs(one.gathered(), 0, self.max_runs - done) for one in played])
                     reason, interval = self._look(batches[-1], deadline)
@@ -230,14 +231,14 @@ class _Rule:
         """Returns the `[run]` means of the metric, and their bounds. It compiles nothing."""
         values = np.asarray(values_of(result, self.metric))
         if values.ndim != 3:
-            raise ValueError(f"The metric {self.metric!r} is not one number an episode. Watch another.")
+            raise BadValue(f"The metric {self.metric!r} is not one number an episode. Watch another.")
         by_case = episode_bounds(result.replace(stopping=self._stopping("")), self.metric)
         low, high = np.broadcast_to(np.asarray(by_case, float), (len(values), 2)).T[..., None, None]
         outside = np.argwhere(is_outside(values, (low, high)))
         if len(outside):
             case, value = outside[0][0], values[tuple(outside[0])]
             source = "the game's return_bounds" if self.bounds is None else "the bounds"
-            raise ValueError(
+            raise BadValue(
                 f"The value {value:g} lies outside {source} {low[case].item(), high[case].item()}. Widen them."
             )
         return values.mean((0, 2), float), (float(low.mean()), float(high.mean()))
@@ -248,13 +249,13 @@ class _Rule:
 
 def _check_options(options: dict[str, Any]) -> None:
     if "num_runs" in options:
-        raise TypeError("The rule decides the number of runs. Give max_runs, and batch_runs for those between looks.")
+        raise BadType("The rule decides the number of runs. Give max_runs, and batch_runs for those between looks.")
     histories = jax.tree.leaves(options.get("history"), is_leaf=lambda node: isinstance(node, History))
     if any(one.num_finished.ndim > 1 for one in histories) or np.shape(options.get("switching", ()))[1:2] > (1,):
-        raise ValueError("A history or switching indices by run need a fixed number of runs. Give one for all runs.")
+        raise BadValue("A history or switching indices by run need a fixed number of runs. Give one for all runs.")
 
 
 def _require_number(name: str, value: Any, above_zero: bool) -> None:
     is_number = not np.shape(value) and isinstance(value, numbers.Real | jax.Array)
     if not is_number or not (value > 0 if above_zero else value >= 0):
-        raise ValueError(f"{name} must be a number {'above 0' if above_zero else 'of 0 or more'}, got {value!r}.")
+        raise BadValue(f"{name} must be a number {'above 0' if above_zero else 'of 0 or more'}, got {value!r}.")

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxeval import Agent, Env, RandomAgent, Result, Step, evaluate
+from jaxeval._errors import BadValue
 from jaxeval._pools import Members, kinds_of
 from jaxeval._tracing.checks import own_code
 from jaxeval._tracing.memo import nothing_remembered
@@ -58,7 +59,7 @@ def check_agent(
     _require(result, _AGENT_FAULTS, result.protocol.agent)
     _require(result, _GAME_FAULTS, result.protocol.env)
     if result.invalid.any():
-        raise ValueError(
+        raise BadValue(
             f"{result.protocol.agent} or an opponent played an action that is out of range, masked or not finite. "
             "Keep to timestep.action_space and timestep.legal_actions; NaN logits count as such an action."
         )
@@ -87,7 +88,7 @@ def _play_checked(env: Any, agent: Any, opponents: Any, seat: int, num_runs: int
 
     first, second = play(), play()
     if not np.array_equal(np.asarray(first.digests), np.asarray(second.digests)):
-        raise ValueError(
+        raise BadValue(
             "Two traces of the same game gave different programs, so a method is not pure. Compiling would freeze its "
             "values. Draw from the key that it is given, not from NumPy or random, and keep counters in the state."
         )
@@ -114,7 +115,7 @@ def _require(result: Result, faults: dict[str, str], culprit: str) -> None:
         places = np.argwhere(result.trajectory[name])
         if len(places):
             case, run, episode, step = places[0]
-            raise ValueError(
+            raise BadValue(
                 f"{culprit} {complaint}. It first happened in case {case}, run {run}, episode {episode}, step {step}; "
                 f"to see it, evaluate with jax.random.key(0), num_runs={run + 1}, num_episodes={episode + 1} and "
                 "record=True. Seats that you did not fill were played by RandomAgent."

@@ -17,6 +17,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxeval._errors import BadType, BadValue
 from jaxeval._io.files import atomic_write
 
 _READERS = {
@@ -29,7 +30,7 @@ _MAX_DEPTH = 100
 _MAX_EXPANSION = 2000  # Beyond what Deflate can do, should someone compress a file that was written plain.
 
 
-class OtherFormatError(ValueError):
+class OtherFormatError(BadValue):
     """A sound file that is not of the format or the version that was asked for. `found` is its own format, if any."""
 
     def __init__(self, message: str, found: str | None = None) -> None:
@@ -103,7 +104,7 @@ def read(path: str | os.PathLike[str], form: Format, check: Callable[[Any], obje
     with Path(path).expanduser().open("rb") as file:
         start = file.read(4)
         if not b"PK\x03\x04".startswith(start):
-            raise ValueError(f"{path} is not a jaxeval {form.name}: it is no .npz file.")
+            raise BadValue(f"{path} is not a jaxeval {form.name}: it is no .npz file.")
         file.seek(0)
         try:
             if len(start) < 4:
@@ -113,10 +114,10 @@ def read(path: str | os.PathLike[str], form: Format, check: Callable[[Any], obje
                     sum(entry.file_size for entry in arrays.zip.infolist())
                     > _MAX_EXPANSION * os.fstat(file.fileno()).st_size
                 ):
-                    raise ValueError("its entries claim an impossible size")
+                    raise BadValue("its entries claim an impossible size")
                 # NumPy checks an entry's sum only on reaching its end, which a damaged shape keeps it from.
                 if (entry := arrays.zip.testzip()) is not None:
-                    raise ValueError(f"the checksum of {entry} is wrong")
+                    raise BadValue(f"the checksum of {entry} is wrong")
                 header = _header(arrays)
                 if (refusal := _refusal(header, form)) is None:
                     tree = _decode(header["tree"], arrays, 0)
@@ -126,9 +127,9 @@ def read(path: str | os.PathLike[str], form: Format, check: Callable[[Any], obje
                     check(tree)
                     return tree
         except MemoryError as error:
-            raise ValueError(f"{path} is damaged, or too large for this machine's memory: {error}.") from None
+            raise BadValue(f"{path} is damaged, or too large for this machine's memory: {error}.") from None
         except Exception as error:  # Damage can reach any parser on the way, and each has exceptions of its own.
-            raise ValueError(f"{path} is truncated or damaged ({error}). Copy it or save it again.") from None
+            raise BadValue(f"{path} is truncated or damaged ({error}). Copy it or save it again.") from None
     raise OtherFormatError(f"{path} {refusal}", header.get("format"))
 
 
@@ -158,7 +159,7 @@ def _refusal(header: dict[str, Any], form: Format) -> str | None:
 
 def _encode(node: Any, path: tuple[Any, ...], form: Format, arrays: dict[str, Any]) -> Any:
     if len(path) > _MAX_DEPTH:
-        raise ValueError(f"A saved tree may nest {_MAX_DEPTH} deep, but {path[0]} goes deeper. Flatten it.")
+        raise BadValue(f"A saved tree may nest {_MAX_DEPTH} deep, but {path[0]} goes deeper. Flatten it.")
 
     def below(key: Any, child: Any) -> Any:
         return _encode(child, (*path, key), form, arrays)
@@ -175,7 +176,7 @@ def _encode(node: Any, path: tuple[Any, ...], form: Format, arrays: dict[str, An
         return {type(node).__name__: [below(index, child) for index, child in enumerate(node)]}
     if not isinstance(node, Mapping):
         if jax.tree_util.all_leaves([node]):
-            raise TypeError(f"{'/'.join(map(str, path))} is a {type(node).__name__}, which cannot be saved.")
+            raise BadType(f"{'/'.join(map(str, path))} is a {type(node).__name__}, which cannot be saved.")
         children = jax.tree.leaves_with_path(node, is_leaf=lambda child: child is not node)
         node = {jax.tree_util.keystr(key, simple=True): child for key, child in children}
     return {"dict": [[below("key", key), below(key, child)] for key, child in node.items()]}
@@ -196,7 +197,7 @@ def _store(array: Any, name: str, arrays: dict[str, Any]) -> dict[str, str]:
 
 def _decode(node: Any, arrays: Mapping[str, np.ndarray], depth: int) -> Any:
     if depth > _MAX_DEPTH:
-        raise ValueError(f"it nests more than {_MAX_DEPTH} deep")
+        raise BadValue(f"it nests more than {_MAX_DEPTH} deep")
 
     def below(child: Any) -> Any:
         return _decode(child, arrays, depth + 1)
@@ -217,5 +218,5 @@ def _decode(node: Any, arrays: Mapping[str, np.ndarray], depth: int) -> Any:
         case {"class": name, "fields": fields}:
             return Stored(name, {field: below(value) for field, value in fields.items()})
         case dict() | list():
-            raise ValueError("its header has an unknown node")
+            raise BadValue("its header has an unknown node")
     return node

@@ -3,6 +3,8 @@
 import importlib
 from typing import Any
 
+from jaxeval._errors import MissingExtra
+
 _PACKAGES = {
     "brax": 'brax "mujoco<4" "mujoco-mjx<4"',
     "playground": 'playground "mujoco<4" "mujoco-mjx<4"',
@@ -17,4 +19,6 @@ def import_extra(module: str, extra: str) -> Any:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise ImportError(f"This needs {module}, but {error}. Run: pip install {_PACKAGES.get(extra, extra)}") from None
+        raise MissingExtra(
+            f"This needs {module}, but {error}. Run: pip install {_PACKAGES.get(extra, extra)}"
+        ) from None

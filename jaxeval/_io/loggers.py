@@ -7,6 +7,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from jaxeval._errors import BadType, BadValue
 from jaxeval._io.files import atomic_write
 
 # By wandb run and axis, wandb's own step when figures were last logged.
@@ -23,13 +24,13 @@ def write(to: Any, figures: dict[str, float], step: int, prefix: str) -> None:
     elif hasattr(to, "log") and hasattr(to, "define_metric"):
         _log_to_wandb(getattr(to, "run", None) or to, scalars, step, f"{prefix or 'eval_'}train_step")
     else:
-        raise TypeError(f"Log to a wandb run, a TensorBoard SummaryWriter or a path, not to a {type(to).__name__}.")
+        raise BadType(f"Log to a wandb run, a TensorBoard SummaryWriter or a path, not to a {type(to).__name__}.")
 
 
 def _log_to_wandb(run: Any, scalars: dict[str, float], step: int, axis: str) -> None:
     # wandb's own step rises with every call of run.log, and a row below it is dropped. So these have their own axis.
     if axis in scalars:
-        raise ValueError(f"A metric would overwrite {axis!r}, the axis of the log. Rename it.")
+        raise BadValue(f"A metric would overwrite {axis!r}, the axis of the log. Rename it.")
     run.define_metric(axis)
     for key in scalars:
         run.define_metric("".join(key.partition("*")[:2]), step_metric=axis)  # A star may only end a pattern.

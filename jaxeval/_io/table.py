@@ -16,6 +16,7 @@ import rich.console
 import rich.table
 import rich.text
 
+from jaxeval._errors import BadValue
 from jaxeval._io.extras import import_extra
 from jaxeval._io.files import atomic_write
 from jaxeval._io.text import for_latex, for_markdown, for_spreadsheet, printable
@@ -82,7 +83,7 @@ class Table:
     def totals(self) -> "Table":
         """Returns only the rows that sum up others: each group, each seat and the whole pool."""
         if not self.num_totals:
-            raise ValueError("This table has no rows that sum up others. Use it as it is.")
+            raise BadValue("This table has no rows that sum up others. Use it as it is.")
         columns = tuple(column.part(slice(self._num_entries, None)) for column in self.columns)
         return dataclasses.replace(self, columns=columns, num_totals=0)
 
@@ -123,7 +124,7 @@ class Table:
         """Writes a `.csv`, `.md` or `.tex` file, atomically."""
         writers = {".csv": self.to_csv, ".md": self.to_markdown, ".tex": self.to_latex}
         if (suffix := Path(path).suffix.lower()) not in writers:
-            raise ValueError(f"A table is saved as {', '.join(writers)}, but {path} ends in {suffix!r}.")
+            raise BadValue(f"A table is saved as {', '.join(writers)}, but {path} ends in {suffix!r}.")
         with atomic_write(path) as file:
             # Without the mark, Excel reads a CSV file in a local code page.
             file.write(writers[suffix]().encode("utf-8-sig" if suffix == ".csv" else "utf-8"))

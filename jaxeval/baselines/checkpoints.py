@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from jaxeval import Result
+from jaxeval._errors import BadValue
 from jaxeval._io import archive
 from jaxeval._tracing.likeness import likeness
 from jaxeval._tracing.signatures import digest_of_array
@@ -64,7 +65,7 @@ def resume(
     if not differences and not is_known and not _are_close(saved["log"][0], first_row()):
         differences.append("the figures of the first update")
     if differences:
-        raise ValueError(
+        raise BadValue(
             f"{path} is from training with other settings or code: it differs in {', '.join(differences)}. Use those "
             "of that training, or delete the file to start afresh."
         )

@@ -10,6 +10,7 @@ from flax import struct
 
 from jaxeval import Decision, Env, History, Pool, Result, TimeStep
 from jaxeval._arguments import is_concrete
+from jaxeval._errors import BadValue
 from jaxeval._pools import Members, kinds_of
 from jaxeval.adapters import Gaussian
 from jaxeval.baselines.learner import Learner, Outputs
@@ -76,7 +77,7 @@ class EmbeddingAgent(Learner):
     ) -> tuple[Any, jax.Array, dict[str, jax.Array]]:
         """Adds the inference windows and the entropy terms, and returns garage's figures."""
         if result.returns.shape[-1] > 1 or result.seat_returns.shape[-1] > 1:
-            raise ValueError("An EmbeddingAgent learns one-player tasks, with PPO(num_episodes=1).")
+            raise BadValue("An EmbeddingAgent learns one-player tasks, with PPO(num_episodes=1).")
         lengths, success = result.lengths.ravel(), result.metrics.get("success")
         windows = jax.lax.collapse(inference_windows(inputs["obs"], self.window, lengths=lengths), 2)
         encoder, latents, outputs = self._outputs(inputs)
@@ -142,12 +143,12 @@ class EmbeddingAgent(Learner):
 
     def _fitted_to(self, env: Env, seat: int) -> Self:
         if self.action_shape is None:
-            raise ValueError("An EmbeddingAgent needs continuous actions. For discrete ones, use a Generalist.")
+            raise BadValue("An EmbeddingAgent needs continuous actions. For discrete ones, use a Generalist.")
         obs = jax.eval_shape(lambda: flattened(_without_task(env.observe(env.reset(jax.random.key(0)), seat))))
         return self.replace(obs_size=obs.size)
 
 
 def _without_task(obs: Any) -> Any:
     if not isinstance(obs, dict) or not {"env_obs", "task_obs"} <= obs.keys():
-        raise ValueError("An EmbeddingAgent must be told its task. Make the pool with jaxeval.envs.tasks.task_pool.")
+        raise BadValue("An EmbeddingAgent must be told its task. Make the pool with jaxeval.envs.tasks.task_pool.")
     return obs["env_obs"]

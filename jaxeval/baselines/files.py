@@ -7,6 +7,7 @@ from typing import Any
 import jax
 
 from jaxeval import HistorySpec
+from jaxeval._errors import BadType, BadValue
 from jaxeval._io import archive
 from jaxeval._io.archive import Kind
 from jaxeval.baselines.embedding import EmbeddingAgent
@@ -40,7 +41,7 @@ def save_agent(path: str | os.PathLike[str], agent: Learner, *, origin: str = ""
     """Writes the architecture, the weights and a note on their `origin` to one `.npz` file, atomically."""
     if type(agent) not in _AGENTS:
         names = ", ".join(cls.__name__ for cls in _AGENTS)
-        raise TypeError(f"save_agent takes one of {names}, got {type(agent).__name__}. Save other weights with orbax.")
+        raise BadType(f"save_agent takes one of {names}, got {type(agent).__name__}. Save other weights with orbax.")
     content = {"agent": agent, "origin": origin}
     _check(content)
     archive.write(path, _FORMAT, content)
@@ -58,7 +59,7 @@ def pretrained_names() -> list[str]:
 def pretrained(name: str) -> Learner:
     """Returns an agent that comes with the package, such as "kuhn-pace"."""
     if name not in pretrained_names():
-        raise ValueError(f"There is no pretrained agent {name!r}. Choose from {', '.join(pretrained_names())}.")
+        raise BadValue(f"There is no pretrained agent {name!r}. Choose from {', '.join(pretrained_names())}.")
     return load_agent(_WEIGHTS / f"{name}.npz")
 
 
@@ -77,6 +78,6 @@ def _check(content: Any) -> None:
     found, wanted = shapes(agent.params), shapes(jax.eval_shape(agent._fresh_params, jax.random.key(0)))
     for place in found | wanted:
         if found.get(place) != wanted.get(place):
-            raise ValueError(
+            raise BadValue(
                 f"params{place} has shape {found.get(place)}, but the architecture needs {wanted.get(place)}"
             )

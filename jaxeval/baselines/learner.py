@@ -12,6 +12,7 @@ from flax import struct
 
 from jaxeval import Agent, Box, Decision, Discrete, Env, History, Pool, Result, TimeStep
 from jaxeval._arguments import is_int, positive_int
+from jaxeval._errors import BadType, BadValue
 from jaxeval._pools import Members, pooled
 from jaxeval.adapters import Gaussian
 from jaxeval.adapters.policies.policy import decide
@@ -58,7 +59,7 @@ class Learner(Agent):
         game = tasks[0] if isinstance(tasks, Pool) else tasks
         space = game.action_space(seat)
         if not isinstance(space, Discrete | Box):
-            raise TypeError(
+            raise BadType(
                 f"The baselines play a Discrete or a Box, but seat {seat} has {space!r}. Train a policy of your own, "
                 "and evaluate it through jaxeval.adapters."
             )
@@ -71,7 +72,7 @@ class Learner(Agent):
             **fields,
         )
         if agent.activation not in ACTIVATIONS:
-            raise ValueError(f"activation must be one of {list(ACTIVATIONS)}, got {agent.activation!r}.")
+            raise BadValue(f"activation must be one of {list(ACTIVATIONS)}, got {agent.activation!r}.")
         agent = agent._fitted_to(game, seat)
         return agent.replace(params=agent._fresh_params(key))
 
@@ -126,7 +127,7 @@ class Learner(Agent):
         ours = (self.obs_size,), self.action_size if self.action_shape is None else self.action_shape
         theirs = obs.shape, space.n if isinstance(space, Discrete) else space.shape
         if ours != theirs:
-            raise ValueError(
+            raise BadValue(
                 "The weights of {} are for observations of shape {} and actions {}, but this game has {} and {}. "
                 "Train an agent on this game, or choose the one that they were made for.".format(
                     type(self).__name__, *ours, *theirs
@@ -160,7 +161,7 @@ def _plain(name: str, value: Any) -> Any:
         return positive_int(name, value)
     if name in _LISTS_OF_SIZES:
         if is_int(value) or not isinstance(value, Iterable):
-            raise TypeError(f"{name} must be a sequence of integers, such as (64, 64), got {value!r}.")
+            raise BadType(f"{name} must be a sequence of integers, such as (64, 64), got {value!r}.")
         return tuple(positive_int(f"Each of {name}", one, least=int(name != "unknown_tasks")) for one in value)
     if isinstance(value, np.generic):
         return value.item()

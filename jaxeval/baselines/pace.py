@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from flax import struct
 
 from jaxeval import Decision, Env, History, HistorySpec, Record, TimeStep
+from jaxeval._errors import BadValue
 from jaxeval.baselines.learner import Learner, Outputs, action_size, obs_size
 from jaxeval.baselines.networks import ACTIVATIONS, MLP, action_features, flattened
 
@@ -113,12 +114,12 @@ class PaceAgent(Learner):
     def _encoded(self, records: Record, num_leading: int) -> jax.Array:
         obs, actions = (getattr(records, field) for field in self.history_spec.record)
         if obs is None or actions is None:
-            raise ValueError(f"This PaceAgent reads {self.history_spec.record}. Add them to the history's record.")
+            raise BadValue(f"This PaceAgent reads {self.history_spec.record}. Add them to the history's record.")
         actions = actions if isinstance(actions, tuple) else (actions,)
         parts = [action_features(*pair, num_leading) for pair in zip(actions, self.record_sizes[1:], strict=False)]
         features = _side_by_side(flattened(obs, num_leading), *parts)
         if features.shape[-1] != sum(self.record_sizes) or len(actions) != len(parts):
-            raise ValueError(
+            raise BadValue(
                 f"The weights of PaceAgent are for records of shape ({sum(self.record_sizes)},) with "
                 f"{len(self.record_sizes) - 1} actions, but this game gives {features.shape[-1:]} with {len(actions)}."
             )
@@ -143,7 +144,7 @@ class PaceAgent(Learner):
 
     def _fitted_to(self, env: Env, seat: int) -> Self:
         if self.history_spec.record not in _READABLE or self.pooling not in ("mean", "sum", "max"):
-            raise ValueError(
+            raise BadValue(
                 f"PaceAgent needs a history_spec whose record is one of {_READABLE}, and the pooling 'mean', 'sum' or "
                 f"'max'. Got {self.history_spec.record} and {self.pooling!r}."
             )

@@ -12,6 +12,7 @@ import numpy as np
 
 from jaxeval import Step
 from jaxeval._arguments import is_concrete, positive_int
+from jaxeval._errors import BadType, BadValue
 
 _BonusMode: TypeAlias = Literal["full", "diff", "max_full", "max_diff"]
 _Rate: TypeAlias = float | jax.Array
@@ -85,13 +86,13 @@ class PPO:
             object.__setattr__(self, name, positive_int(f"PPO.{name}", getattr(self, name)))
         object.__setattr__(self, "warm_up_updates", positive_int("PPO.warm_up_updates", self.warm_up_updates, least=0))
         if self.warm_up_updates >= self.num_updates:
-            raise ValueError(f"PPO.warm_up_updates must be below num_updates, got {self.warm_up_updates}.")
+            raise BadValue(f"PPO.warm_up_updates must be below num_updates, got {self.warm_up_updates}.")
         if not is_concrete(self.anneal) or not self.anneal >= 0:
-            raise ValueError(f"PPO.anneal must be True or False, got {self.anneal!r}.")
+            raise BadValue(f"PPO.anneal must be True or False, got {self.anneal!r}.")
         if self.bonus_mode not in get_args(_BonusMode):
-            raise ValueError(f"PPO.bonus_mode must be one of {get_args(_BonusMode)}, got {self.bonus_mode!r}.")
+            raise BadValue(f"PPO.bonus_mode must be one of {get_args(_BonusMode)}, got {self.bonus_mode!r}.")
         if not (self.shaping is None or callable(self.shaping)):
-            raise TypeError(f"PPO.shaping must be a function of a Step, got {self.shaping!r}.")
+            raise BadType(f"PPO.shaping must be a function of a Step, got {self.shaping!r}.")
 
 
 def rates_of(ppo: PPO) -> dict[str, Any]:
@@ -114,11 +115,11 @@ def _checked_rate(name: str, rate: Any) -> Any:
     if not is_concrete(rate):
         return jnp.asarray(rate, float)
     if (values := np.asarray(rate)).dtype.kind in "OSUc":
-        raise TypeError(f"PPO.{name} must be a number, got {rate!r}.")
+        raise BadType(f"PPO.{name} must be a number, got {rate!r}.")
     values = values.astype(float)
     if not np.all(in_range(name, values)):
         wanted = "finite and above 0" if name == "reward_scale" else f"from 0 to {1 if name in _FRACTIONS else 'inf'}"
-        raise ValueError(f"PPO.{name} must be {wanted}, got {rate!r}.")
+        raise BadValue(f"PPO.{name} must be {wanted}, got {rate!r}.")
     return values if values.ndim else float(values)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from jaxeval import Agent, Decision, HistorySpec, Pool, Result, TimeStep, evaluate
 from jaxeval._arguments import is_int, positive_int, runs_on_host
+from jaxeval._errors import BadType, BadValue
 from jaxeval._io.table import ShownAsTable, Table
 from jaxeval._pools import in_one_order, kinds_of, pooled
 from jaxeval._tracing.checks import own_code
@@ -102,13 +103,13 @@ def best_responses(
     given = in_one_order({"env": pooled(env, "env"), "agent": agent, "opponents": pooled(opponents, "opponents")})
     env, opponents = given["env"], given["opponents"]
     if not runs_on_host(key, env, agent, opponents, ppo):
-        raise TypeError("best_responses runs on the host. Call it outside jit and vmap, or map train over the members.")
+        raise BadType("best_responses runs on the host. Call it outside jit and vmap, or map train over the members.")
     if not isinstance(agent, Learner) or not isinstance(ppo, PPO):
-        raise TypeError("best_responses takes an agent of jaxeval.baselines to start from, and a PPO.")
+        raise BadType("best_responses takes an agent of jaxeval.baselines to start from, and a PPO.")
     if isinstance(opponents, str) or not (is_int(seat) or seat == "all"):
-        raise ValueError("best_responses takes fixed opponents, and one seat or 'all'. Pass an agent, not 'self'.")
+        raise BadValue("best_responses takes fixed opponents, and one seat or 'all'. Pass an agent, not 'self'.")
     if seat == "all" and isinstance(agent.history_spec, HistorySpec):
-        raise ValueError("An agent with a history is trained for one seat. Give seat=0, then the others in turn.")
+        raise BadValue("An agent with a history is trained for one seat. Give seat=0, then the others in turn.")
     num_runs = None if num_runs is None else positive_int("num_runs", num_runs)
 
     def play(key: jax.Array, agents: Any, num_runs: int) -> Result:
@@ -127,7 +128,7 @@ def best_responses(
     )
     failed = np.flatnonzero(~np.isfinite(log["reward"]).all(1))
     if len(failed):
-        raise ValueError(
+        raise BadValue(
             f"Training against {cases.names[failed[0]]!r} met an illegal action, or a reward or a loss that is not "
             "finite. Call train with that member alone, which says which."
         )

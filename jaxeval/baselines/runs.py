@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from flax import struct
 
 from jaxeval import History, HistorySpec, Result, Step, evaluate
+from jaxeval._errors import BadValue
 from jaxeval.baselines.learner import Learner
 from jaxeval.baselines.ppo import PPO, identifies
 from jaxeval.diagnostics import identification_bonus
@@ -50,7 +51,7 @@ def _for_learning(shaping: Callable[[Step], jax.Array] | None, step: Step) -> St
     """Picks what to record."""
     metrics = {} if shaping is None else {"shaping": jnp.asarray(shaping(step), float)}
     if metrics and metrics["shaping"].shape:
-        raise ValueError(f"PPO.shaping must return one number, got shape {metrics['shaping'].shape}. Sum it.")
+        raise BadValue(f"PPO.shaping must return one number, got shape {metrics['shaping'].shape}. Sum it.")
     extras = {name: step.extras[name] for name in step.extras.keys() & _EXTRAS}
     return step.replace(state=None, extras=extras, metrics=metrics, **_UNUSED)
 

@@ -17,6 +17,7 @@ from rich.progress import Progress
 
 from jaxeval import Result
 from jaxeval._arguments import is_concrete, is_int, positive_int, runs_on_host
+from jaxeval._errors import BadType, BadValue
 from jaxeval._io.files import sole_writer
 from jaxeval._pools import kinds_of, pooled
 from jaxeval._tracing.checks import own_code
@@ -78,13 +79,13 @@ def train(
         progress: shows a bar and the evaluations on standard error.
     """
     if not isinstance(agent, Learner) or agent.greedy:
-        raise TypeError("train takes one of the agents of jaxeval.baselines, which must not be greedy.")
+        raise BadType("train takes one of the agents of jaxeval.baselines, which must not be greedy.")
     evaluate_every, ppo = positive_int("evaluate_every", evaluate_every), _one_setting(ppo)
     _check_history(agent, ppo)
     arena = _arena(env, opponents, seat)
     shapes = jax.eval_shape(lambda: arena.play(key, agent, ppo))
     if (count := len(shapes.cases) * ppo.num_runs) < ppo.num_minibatches:
-        raise ValueError(f"An update has {count} runs, too few for {ppo.num_minibatches} minibatches. Raise num_runs.")
+        raise BadValue(f"An update has {count} runs, too few for {ppo.num_minibatches} minibatches. Raise num_runs.")
     arena = arena.replace(identity_sizes=_identity_sizes(agent, ppo, shapes))
 
     if runs_on_host(key, arena, agent, ppo):
@@ -96,7 +97,7 @@ def train(
                     interrupt.add_note(f"{checkpoint} is kept; the same training goes on from there.")
                 raise
     if checkpoint is not None or progress:
-        raise ValueError(
+        raise BadValue(
             "Inside jit or vmap, train is one compiled program, which can neither save a checkpoint nor show progress. "
             "Leave out checkpoint and progress, or call train in a Python loop."
         )
@@ -149,10 +150,10 @@ def _train_on_host(
 
 def _one_setting(ppo: PPO) -> PPO:
     if not isinstance(ppo, PPO):
-        raise TypeError(f"ppo must be a PPO, got {ppo!r}.")
+        raise BadType(f"ppo must be a PPO, got {ppo!r}.")
     for name, rate in rates_of(ppo).items():
         if np.shape(rate):
-            raise ValueError(
+            raise BadValue(
                 f"PPO.{name} has shape {np.shape(rate)}, but train takes one value. Sweep with vmap: "
                 f"jax.vmap(lambda value: train(..., dataclasses.replace(ppo, {name}=value)))(values)."
             )
@@ -162,15 +163,15 @@ def _one_setting(ppo: PPO) -> PPO:
 def _arena(env: Any, opponents: Any, seat: int | Literal["all"]) -> Arena:
     env, self_play = pooled(env, "env"), isinstance(opponents, str)
     if self_play and (opponents != "self" or kinds_of(env, "env")[0].num_players == 1):
-        raise ValueError(f"opponents is a pool, 'self' for several players, or None for one. Got {opponents!r}.")
+        raise BadValue(f"opponents is a pool, 'self' for several players, or None for one. Got {opponents!r}.")
     if not isinstance(seat, str) and not is_int(seat):
-        raise ValueError(f"train takes one seat or 'all', got {seat!r}. For a team, train with opponents='self'.")
+        raise BadValue(f"train takes one seat or 'all', got {seat!r}. For a team, train with opponents='self'.")
     return Arena(env, None if self_play else pooled(opponents, "opponents"), seat, self_play)
 
 
 def _check_history(agent: Learner, ppo: PPO) -> None:
     if agent.history_spec is not None and agent.history_spec.num_episodes < ppo.num_episodes:
-        raise ValueError(
+        raise BadValue(
             f"A run of {ppo.num_episodes} episodes outlasts the agent's history of {agent.history_spec.num_episodes}. "
             "Lower PPO.num_episodes."
         )
@@ -183,7 +184,7 @@ def _identity_sizes(agent: Learner, ppo: PPO, shapes: Result) -> tuple[int, ...]
     if sizes and getattr(shapes.labels, "size", None) == len(shapes.cases) * len(sizes):
         return sizes if needed or not jnp.issubdtype(shapes.labels.dtype, jnp.floating) else ()
     if sizes and needed:
-        raise ValueError(
+        raise BadValue(
             f"The agent identifies {len(sizes)} peers, so the pool needs labels with that many classes a member. "
             "Add them, or set identification_weight and bonus to 0."
         )
@@ -192,7 +193,7 @@ def _identity_sizes(agent: Learner, ppo: PPO, shapes: Result) -> tuple[int, ...]
 
 def _checked_row(report: Report, ppo: PPO, index: int, steps_before: float) -> dict[str, float]:
     if report.invalid:
-        raise ValueError(
+        raise BadValue(
             f"Update {index + 1} met an illegal action or a non-finite reward. "
             "Look for its source with check_env and check_agent of jaxeval.testing."
         )
@@ -201,7 +202,7 @@ def _checked_row(report: Report, ppo: PPO, index: int, steps_before: float) -> d
     if not identifies(ppo):
         row.pop("identification_loss", None)
     if not report.finite:
-        raise ValueError(
+        raise BadValue(
             f"Update {index + 1} gave losses or weights that are not finite: {row}. "
             "Check the pool's labels, or lower the learning rate."
         )

@@ -1,6 +1,5 @@
 """The `jaxeval` command."""
 
-import dis
 import gc
 import site
 import sys
@@ -10,6 +9,7 @@ from pathlib import Path
 
 import tyro
 
+from jaxeval import Refusal
 from jaxeval.cli.cache import keep_compiled_programs
 from jaxeval.cli.compare import compare
 from jaxeval.cli.league import league
@@ -45,26 +45,16 @@ def main(args: Sequence[str] | None = None) -> None:
             raise
         print("jaxeval: interrupted.", *getattr(interrupt, "__notes__", ["Nothing was saved."]), file=sys.stderr)
         raise SystemExit(130) from None
-    except (ValueError, TypeError, OSError, ImportError, NotImplementedError) as error:
-        if not _is_about_the_input(error):
+    except (Refusal, OSError) as error:
+        if _passed_through_users_code(error):
             raise
         print(f"jaxeval: {error}", *getattr(error, "__notes__", ()), file=sys.stderr)
         raise SystemExit(2) from None
 
 
-def _is_about_the_input(error: Exception) -> bool:
-    """Says whether jaxeval refused something, or the system did, with none of the user's code in between."""
-    own = Path(__file__).parents[1]
+def _passed_through_users_code(error: Exception) -> bool:
+    """Says whether a frame lies outside jaxeval and the installed packages. Its author then needs the traceback."""
     files = [Path(frame.filename) for frame in traceback.extract_tb(error.__traceback__)]
-    known = own, *map(Path, (sys.prefix, sys.base_prefix, *site.getsitepackages(), site.getusersitepackages()))
-    if any(file.is_absolute() and not any(map(file.is_relative_to, known)) for file in files):
-        return False
-    if isinstance(error, OSError):
-        return True
-    innermost = error.__traceback__
-    while innermost is not None and innermost.tb_next is not None:
-        innermost = innermost.tb_next
-    if innermost is None or not files[-1].is_relative_to(own):
-        return False
-    # A refusal comes from a raise statement, and a bug from any other, such as a failed unpacking.
-    return innermost.tb_frame.f_code.co_code[innermost.tb_lasti] == dis.opmap["RAISE_VARARGS"]
+    installed = sys.prefix, sys.base_prefix, *site.getsitepackages(), site.getusersitepackages()
+    known = Path(__file__).parents[1], *map(Path, installed)
+    return any(file.is_absolute() and not any(map(file.is_relative_to, known)) for file in files)

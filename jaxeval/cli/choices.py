@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import jax
 
 from jaxeval import Pool, RandomPeriod, Schedule
+from jaxeval._errors import BadValue
 
 _T = TypeVar("_T")
 
@@ -24,12 +25,12 @@ def choose(what: str, name: str, options: Mapping[str, _T], otherwise: str = "")
     if spelling in options:
         return options[spelling]
     guess = "".join(f" Did you mean {near!r}?" for near in difflib.get_close_matches(spelling, options, 1))
-    raise ValueError(f"There is no {what} {name!r}.{guess} Choose from {', '.join(options)}{otherwise}.")
+    raise BadValue(f"There is no {what} {name!r}.{guess} Choose from {', '.join(options)}{otherwise}.")
 
 
 def key_of(seed: int) -> jax.Array:
     if not 0 <= seed < 2**32:
-        raise ValueError(f"--seed must be from 0 to {2**32 - 1}, got {seed}.")
+        raise BadValue(f"--seed must be from 0 to {2**32 - 1}, got {seed}.")
     return jax.random.key(seed)
 
 
@@ -37,7 +38,7 @@ def call_factory(reference: str) -> Any:
     """Calls the function that `module:factory` names. As under `python -m`, the module may be in the current folder."""
     module_name, _, name = reference.partition(":")
     if not all(part.isidentifier() for part in (*module_name.split("."), name)):
-        raise ValueError(f"{reference!r} is not of the form module:factory, as in my_agents:make for my_agents.py.")
+        raise BadValue(f"{reference!r} is not of the form module:factory, as in my_agents:make for my_agents.py.")
     if "" not in sys.path:
         sys.path.insert(0, "")
     try:
@@ -45,10 +46,10 @@ def call_factory(reference: str) -> Any:
     except ModuleNotFoundError as error:
         if not f"{module_name}.".startswith(f"{error.name}."):
             raise
-        raise ValueError(f"There is no module {module_name!r} in this folder or on the Python path.") from None
+        raise BadValue(f"There is no module {module_name!r} in this folder or on the Python path.") from None
     factory = getattr(module, name, None)
     if not callable(factory):
-        raise ValueError(f"The module {module_name} has no function {name!r}. It should take no arguments.")
+        raise BadValue(f"The module {module_name} has no function {name!r}. It should take no arguments.")
     return factory()
 
 
@@ -62,9 +63,7 @@ def parse_switching(text: str) -> Schedule | RandomPeriod:
         return RandomPeriod(*map(int, period.groups()))
     if re.fullmatch(r"\s*\d+(\s*,\s*\d+)*\s*", text):
         return Schedule([int(length) for length in text.split(",")])
-    raise ValueError(
-        f"--switching takes segment lengths such as 50,50 or a range of periods such as 5-20, got {text!r}."
-    )
+    raise BadValue(f"--switching takes segment lengths such as 50,50 or a range of periods such as 5-20, got {text!r}.")
 
 
 def parse_seats(text: str) -> Any:
@@ -72,5 +71,5 @@ def parse_seats(text: str) -> Any:
     if spelling_of(text) == "all":
         return "all"
     if not re.fullmatch(r"\s*\d+(\s*[+,]\s*\d+)*\s*", text):
-        raise ValueError(f"--seat takes all, a seat, a team such as 0+2, or a list such as 0,0+1, got {text!r}.")
+        raise BadValue(f"--seat takes all, a seat, a team such as 0+2, or a list such as 0,0+1, got {text!r}.")
     return [tuple(map(int, one.split("+"))) if "+" in one else int(one) for one in text.split(",")]

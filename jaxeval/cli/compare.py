@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import jaxeval
+from jaxeval._errors import BadValue
 from jaxeval.cli.outputs import Outputs
 from jaxeval.cli.setup import Flags, Setup, named_agent, until_options
 
@@ -56,7 +57,7 @@ def compare(
         played = jaxeval.compare_until(setup.key, setup.env, *agents, setup.opponents, **options)
         ours, theirs = map(setup.named, played.results)
     elif any(flag is not None for flag in (margin, runs, seconds, pool, layout, episodes, seed, seat)):
-        raise ValueError("Saved results are compared as they are. To play two agents, add --suite.")
+        raise BadValue("Saved results are compared as they are. To play two agents, add --suite.")
     else:
         ours, theirs = jaxeval.load_result(first), jaxeval.load_result(second)
     comparison = jaxeval.compare(ours, theirs, metric, names=names, population=population, allow_unlike=allow_unlike)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from jaxeval import Env, Pool, RandomAgent, adapters
+from jaxeval._errors import BadValue
 from jaxeval._libraries import GAME_LIBRARIES, adapter_for
 from jaxeval._pools import kinds_of
 from jaxeval.cli import recipes
@@ -18,7 +19,7 @@ def suite_of_game(reference: str) -> Suite:
     made = _make(reference)
     tasks = as_pool(made, reference)
     if not all(isinstance(kind, Env) for kind in kinds_of(tasks, reference)):
-        raise ValueError(f"{reference} must return a game, or a list, a dict or a Pool of jaxeval.Env, got {made!r}.")
+        raise BadValue(f"{reference} must return a game, or a list, a dict or a Pool of jaxeval.Env, got {made!r}.")
     is_solo = tasks.kinds[0].num_players == 1
     return Suite(
         None if is_solo else tasks if len(tasks) > 1 else tasks[0],
@@ -39,12 +40,12 @@ def _make(reference: str) -> Any:
         try:
             return getattr(adapters, adapter)(name.strip())
         except (ValueError, KeyError, NotImplementedError) as error:  # Each library has its own for an unknown name.
-            raise ValueError(f"{library} cannot make {name!r}: {error}") from None
+            raise BadValue(f"{library} cannot make {name!r}: {error}") from None
     made = call_factory(reference)
     given = made if type(made) is tuple and made else (made,)  # A game, and perhaps its parameters.
     adapter = adapter_for(given[0])
     if adapter is not None and adapter in _ADAPTERS.values():
         return getattr(adapters, adapter)(*given)
     if not isinstance(made, Env | Pool | list | dict):
-        raise ValueError(f"{reference} must return a game or a pool of tasks, got a {type(made).__name__}.")
+        raise BadValue(f"{reference} must return a game or a pool of tasks, got a {type(made).__name__}.")
     return made

@@ -11,6 +11,7 @@ import tyro
 
 import jaxeval
 from jaxeval import CrossPlay, Env, Pool, report
+from jaxeval._errors import BadValue
 from jaxeval._io.files import sole_writer
 from jaxeval.cli.choices import as_pool, choose, key_of, spelling_of
 from jaxeval.cli.outputs import Outputs
@@ -55,20 +56,20 @@ def league(
     outputs, suite = Outputs(out, plot, "cross-play", (*agents, layout)), make_suite(game, layout)
     method = method and choose("method", method, {spelling_of(one): one for one in METHODS})
     if (alpha is None) == (method == "alpha_rank") or not (alpha or 0) >= 0:
-        raise ValueError("--method alpha-rank and an --alpha of 0 or more go together.")
+        raise BadValue("--method alpha-rank and an --alpha of 0 or more go together.")
     if not isinstance(suite.env, Env):
-        raise ValueError(f"A league needs one game for several players, and {game} is none.")
+        raise BadValue(f"A league needs one game for several players, and {game} is none.")
     entrants: list[tuple[str, Any]] = []
     for name in agents:
         made = named_agent(name, suite, next(iter(suite.pools.values()))())
         if isinstance(made, Pool | list) and ":" not in name:
-            raise ValueError(f"{name} is a specialist for each member of a pool, so it cannot play in a league.")
+            raise BadValue(f"{name} is a specialist for each member of a pool, so it cannot play in a league.")
         pool = as_pool(made, name)
         entrants += zip(pool.names, pool, strict=True)
     if len(dict(entrants)) != len(entrants) or len(entrants) < 2:
-        raise ValueError(f"A league needs two or more agents with different names, got {[one for one, _ in entrants]}.")
+        raise BadValue(f"A league needs two or more agents with different names, got {[one for one, _ in entrants]}.")
     if anchor is not None and anchor not in dict(entrants):
-        raise ValueError(f"--anchor must be one of the agents {[one for one, _ in entrants]}, got {anchor!r}.")
+        raise BadValue(f"--anchor must be one of the agents {[one for one, _ in entrants]}, got {anchor!r}.")
     with sole_writer(out):
         earlier = _saved_league(out)
         usual = (suite.runs, suite.episodes) if earlier is None else earlier.result.returns.shape[1:]

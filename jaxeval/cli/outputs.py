@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxeval import Env, Result, report
+from jaxeval._errors import BadValue
 from jaxeval._io import archive
 from jaxeval._io.extras import import_extra
 from jaxeval._io.files import atomic_write
@@ -104,18 +105,18 @@ def check_path(
         return
     target = path.expanduser().resolve()
     if path.suffix.lower() not in suffixes or target.is_dir():
-        raise ValueError(f"{flag} takes a file that ends in {', '.join(suffixes)}, got {path}.")
+        raise BadValue(f"{flag} takes a file that ends in {', '.join(suffixes)}, got {path}.")
     if target.exists():
         read = (Path(one).expanduser() for one in inputs if one is not None)
         if any(os.path.exists(one) and target.samefile(one) for one in read):
-            raise ValueError(f"{flag} {path} is one of this command's inputs, which it would destroy. Choose another.")
+            raise BadValue(f"{flag} {path} is one of this command's inputs, which it would destroy. Choose another.")
         if path.suffix.lower() == ".npz" and target.stat().st_size and archive.format_of(target) != f"jaxeval {holds}":
             content = archive.format_of(target) or "file of another program, or a damaged one"
-            raise ValueError(
+            raise BadValue(
                 f"{flag} {path} would put a jaxeval {holds} in the place of a {content}. Choose another, or delete it."
             )
     folder = next(parent for parent in target.parents if parent.exists())
     try:
         tempfile.TemporaryFile(dir=folder).close()  # Only an attempt tells, as on a file system that is read-only.
     except OSError as error:
-        raise ValueError(f"{flag} {path} cannot be written in {folder}: {error.strerror}. Choose another.") from None
+        raise BadValue(f"{flag} {path} cannot be written in {folder}: {error.strerror}. Choose another.") from None

@@ -15,6 +15,7 @@ from rich.console import Console
 from rich.progress import track
 
 from jaxeval import Result, concatenate, load_result
+from jaxeval._errors import BadValue
 from jaxeval._pools import kinds_of
 from jaxeval._tracing.likeness import likeness
 from jaxeval.cli.setup import Setup
@@ -30,7 +31,7 @@ class Parts:
 
     def __init__(self, setup: Setup, num_runs: int, batch_size: int | None, out: Path | None, size: int | None) -> None:
         if size is not None and (size < 1 or out is None):
-            raise ValueError(f"--save-every takes a positive number of runs, and needs --out. Got {size} and {out}.")
+            raise BadValue(f"--save-every takes a positive number of runs, and needs --out. Got {size} and {out}.")
         self.setup, self.num_runs, self.batch_size = setup, num_runs, batch_size
         self.size = num_runs if out is None else size or self._usual_size()
         is_long = out is not None and self.size < num_runs
@@ -95,7 +96,7 @@ class Parts:
         again = self._play(0, min(self.size, _RUNS_TO_PLAY_AGAIN), progress=False)
         difference = _difference(again, parts) if self.leads else None
         if multihost_utils.broadcast_one_to_all(np.int32(difference is not None)):
-            raise ValueError(
+            raise BadValue(
                 f"{folder} holds parts of an evaluation with other settings, weights or code. {difference or ''} Use "
                 "those again, or delete the folder to start afresh."
             )

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import tyro
 
+from jaxeval._errors import BadValue
 from jaxeval._io.text import printable
 from jaxeval.cli.outputs import check_path, show_episode
 from jaxeval.envs import overcooked
@@ -38,4 +39,4 @@ def replay(
     elif 0 <= (index := game or 0) < len(games):
         show_episode(games[index].env, games[index].states, gif)
     else:
-        raise ValueError(f"{file} has {len(games)} games, so --game must be below that, got {game}.")
+        raise BadValue(f"{file} has {len(games)} games, so --game must be below that, got {game}.")

@@ -11,6 +11,7 @@ import numpy as np
 import tyro
 
 from jaxeval import Pool, Result, Step, evaluate_until, replay, report
+from jaxeval._errors import BadValue
 from jaxeval._io.files import sole_writer
 from jaxeval.cli.outputs import Outputs, check_path, show_episode
 from jaxeval.cli.parts import Parts
@@ -52,11 +53,9 @@ def run(
     outputs, setup = Outputs(out, plot, "result", (flags.agent, flags.pool, flags.layout)), Setup(flags)
     suite = setup.suite
     if half_width is None and (metric, seconds) != (None, None):
-        raise ValueError("--metric and --seconds belong to --half-width. Add that, or leave them out.")
+        raise BadValue("--metric and --seconds belong to --half-width. Add that, or leave them out.")
     if half_width is not None and (save_every is not None or distributed):
-        raise ValueError(
-            "--half-width plays on one host and saves at the end. Leave out --save-every and --distributed."
-        )
+        raise BadValue("--half-width plays on one host and saves at the end. Leave out --save-every and --distributed.")
     parts = Parts(setup, suite.runs if runs is None else runs, batch_size, None if half_width else out, save_every)
     with sole_writer(out if parts.leads else None):
         if half_width is None:
@@ -98,7 +97,7 @@ def watch(
     check_path("--gif", gif, (".gif",))
     check_path("--svg", svg, (".svg",))
     if (case, run, episode) != (None, None, None) if worst else runs is not None:
-        raise ValueError("Pick an episode with --case, --run and --episode, or look for one with --worst and --runs.")
+        raise BadValue("Pick an episode with --case, --run and --episode, or look for one with --worst and --runs.")
     setup = Setup(flags)
     if worst:
         whole = setup.play(num_runs=setup.suite.runs if runs is None else runs, progress=sys.stderr.isatty())

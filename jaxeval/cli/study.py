@@ -11,6 +11,7 @@ import tyro
 
 import jaxeval
 from jaxeval import report
+from jaxeval._errors import BadValue
 from jaxeval._io.extras import import_extra
 from jaxeval._io.files import atomic_write
 from jaxeval.cli.choices import choose
@@ -50,7 +51,7 @@ def study(
     loaded = jaxeval.load_study(pattern, bounds=_parse_bounds(bounds), metric=metric, allow_unlike=allow_unlike)
     at = _parse_checkpoint(checkpoint)
     if method is not None and method not in loaded.methods:
-        raise ValueError(f"There is no method {method!r}. Choose from {', '.join(loaded.methods)}.")
+        raise BadValue(f"There is no method {method!r}. Choose from {', '.join(loaded.methods)}.")
     outputs.write_any(loaded.table(checkpoint=at), loaded, draw=lambda ax: None)
 
     plots: dict[str, Callable[[], Any]] = {
@@ -78,9 +79,7 @@ def _parse_bounds(entries: tuple[str, ...]) -> Any:
         game, _, pair = entry.rpartition("=")
         ends = pair.strip("()[] ").split(",")
         if len(ends) != 2 or game in by_game or (not game and len(entries) > 1):
-            raise ValueError(
-                f"--bounds takes GAME=LOW,HIGH once for each game, or one LOW,HIGH for all. Got {entry!r}."
-            )
+            raise BadValue(f"--bounds takes GAME=LOW,HIGH once for each game, or one LOW,HIGH for all. Got {entry!r}.")
         by_game[game] = tuple(_number_or_result(end.strip()) for end in ends)
     return by_game.get("", by_game or None)
 
@@ -91,7 +90,7 @@ def _number_or_result(text: str) -> Any:
     try:
         return float(text)
     except ValueError:
-        raise ValueError(f"A bound is a number or an .npz result, got {text!r}.") from None
+        raise BadValue(f"A bound is a number or an .npz result, got {text!r}.") from None
 
 
 def _parse_checkpoint(text: str | None) -> Any:

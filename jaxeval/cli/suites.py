@@ -6,6 +6,7 @@ from pathlib import Path
 import jax
 
 from jaxeval import Pool, RandomAgent
+from jaxeval._errors import BadValue
 from jaxeval.baselines import pretrained
 from jaxeval.cli import families, recipes
 from jaxeval.cli.choices import choose
@@ -19,7 +20,7 @@ def make_suite(name: str, layout: str | None) -> Suite:
     if layout is not None and make is _overcooked:
         return _overcooked(layout)
     if layout is not None:
-        raise ValueError(f"--layout is for the overcooked suite, not for {name}.")
+        raise BadValue(f"--layout is for the overcooked suite, not for {name}.")
     return suite_of_game(name) if make is None else make()
 
 
@@ -58,7 +59,7 @@ def _kuhn() -> Suite:
 def _overcooked(layout: str = "cramped_room") -> Suite:
     env = overcooked.Overcooked.from_layout(layout)
     if env.num_players == 1:
-        raise ValueError(f"{layout} is for one player, but the suite pairs the agent with partners. Choose another.")
+        raise BadValue(f"{layout} is for one player, but the suite pairs the agent with partners. Choose another.")
     return Suite(
         env,
         agents={

@@ -10,6 +10,7 @@ import numpy as np
 import tyro
 
 from jaxeval import HistorySpec, Result, baselines, evaluate
+from jaxeval._errors import BadValue
 from jaxeval._io.loggers import write_lines
 from jaxeval.baselines.learner import Learner
 from jaxeval.cli.choices import key_of
@@ -79,7 +80,7 @@ def train(
 
 def _stretched(ppo: baselines.PPO, updates: int) -> baselines.PPO:
     if updates < 1:
-        raise ValueError(f"--updates must be at least 1, got {updates}.")
+        raise BadValue(f"--updates must be at least 1, got {updates}.")
     factor = updates / ppo.num_updates
     return dataclasses.replace(
         ppo,
@@ -100,7 +101,7 @@ def _untrained(kind: str, key: jax.Array, env: Any, labels: Any, suite: Suite) -
     if kind == "embedding":
         return baselines.EmbeddingAgent.create(key, env, widths=widths, activation="tanh")
     if labels is None:
-        raise ValueError(
+        raise BadValue(
             "Without a labelled pool, as in self-play, a PACE agent has nobody to identify. "
             "Use --agent generalist or recurrent."
         )

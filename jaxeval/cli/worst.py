@@ -12,6 +12,7 @@ import numpy as np
 import tyro
 
 from jaxeval import Pool, Result, evaluate, search
+from jaxeval._errors import BadValue
 from jaxeval._io.table import Column, Table
 from jaxeval.cli.choices import choose, spelling_of
 from jaxeval.cli.families import Family
@@ -59,12 +60,12 @@ def worst(
     """
     outputs, setup = Outputs(out, plot), Setup(Flags(suite, agent, pool, layout, episodes, seed, seat))
     if (family := setup.suite.family) is None:
-        raise ValueError(
+        raise BadValue(
             f"{suite} has no parameters to search. Choose kuhn, overcooked or a game of gymnax with real parameters, "
             "or call jaxeval.search.find_worst with a family of your own."
         )
     if isinstance(setup.agent, Pool | list | dict):
-        raise ValueError(f"{setup.agent_name} is a specialist for each member of a pool. Choose one agent.")
+        raise BadValue(f"{setup.agent_name} is a specialist for each member of a pool. Choose one agent.")
     box, runs = _box(family, vary), setup.suite.runs if runs is None else runs
     held = {name: one.usual for name, one in family.ranges.items() if name not in box}
 
@@ -103,7 +104,7 @@ def _box(family: Family, vary: tuple[str, ...]) -> dict[str, tuple[float, float]
         except ValueError:
             low = high = math.nan
         if not -math.inf < low < high < math.inf:
-            raise ValueError(f"--vary takes NAME=LOW:HIGH with LOW below HIGH, such as {name}=0.1:0.9, got {text!r}.")
+            raise BadValue(f"--vary takes NAME=LOW:HIGH with LOW below HIGH, such as {name}=0.1:0.9, got {text!r}.")
         box[name] = low, high
     return box
 

@@ -6,13 +6,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jaxeval._errors import BadType, BadValue
 from jaxeval.core.spaces import Box, Discrete, MultiDiscrete, Space, as_masks, is_simple, map_parts, parts_of
 
 
 def check_space(method: str, space: Space) -> None:
     parts = parts_of(space)
     if not parts or not all(map(is_simple, parts)) or not (is_simple(space) or isinstance(space, dict | tuple)):
-        raise TypeError(
+        raise BadType(
             f"{method} must return a jaxeval.Discrete, MultiDiscrete or Box, or a dict or a tuple of those, "
             f"got {space!r}."
         )
@@ -20,7 +21,7 @@ def check_space(method: str, space: Space) -> None:
         for bound in (jnp.asarray(box.low), jnp.asarray(box.high)):
             padded = (1,) * (len(box.shape) - bound.ndim) + bound.shape
             if bound.ndim > len(box.shape) or any(a not in (1, b) for a, b in zip(padded, box.shape, strict=True)):
-                raise ValueError(f"{method} has a bound of shape {bound.shape}, which must broadcast to {box.shape}.")
+                raise BadValue(f"{method} has a bound of shape {bound.shape}, which must broadcast to {box.shape}.")
 
 
 def check_masks(method: str, space: Space, legal_actions: Any, seat: int) -> None:
@@ -37,7 +38,7 @@ def check_masks(method: str, space: Space, legal_actions: Any, seat: int) -> Non
                 meaning = f"a tuple with a mask for each of the {len(part.sizes)} choices, or one for them together"
                 require_flags(name, None if isinstance(legal, tuple | list) else legal, [part.sizes], meaning)
         elif legal is not None:
-            raise ValueError(f"{name} must return None for seat {seat}, whose space is a Box.")
+            raise BadValue(f"{name} must return None for seat {seat}, whose space is a Box.")
 
 
 def check_action(method: str, space: Space, action: Any, seat: int) -> None:
@@ -46,7 +47,7 @@ def check_action(method: str, space: Space, action: Any, seat: int) -> None:
         if array.shape != part.shape or (jnp.issubdtype(array.dtype, jnp.inexact) and not isinstance(part, Box)):
             wanted = f"integers of shape {part.shape}" if isinstance(part, MultiDiscrete) else f"shape {part.shape}"
             wanted = f"one integer below {part.n}" if isinstance(part, Discrete) else wanted
-            raise ValueError(
+            raise BadValue(
                 f"{method} returned an action{place} of dtype {array.dtype} and shape {array.shape}, but seat "
                 f"{seat} takes {wanted}. Return the action of one game, without a batch axis."
             )
@@ -57,7 +58,7 @@ def require_flags(method: str, value: Any, shapes: list[tuple[int, ...]], meanin
     if flags is None or flags.dtype != bool or flags.shape not in shapes:
         got = "None" if flags is None else f"dtype {flags.dtype} and shape {flags.shape}"
         wanted = " or ".join(map(str, shapes))
-        raise ValueError(f"{method} returned {got}. Give {meaning}: dtype bool and shape {wanted}.")
+        raise BadValue(f"{method} returned {got}. Give {meaning}: dtype bool and shape {wanted}.")
 
 
 def _side_by_side(method: str, what: str, space: Space, given: Any) -> Iterator[tuple[str, Any, Any]]:
@@ -67,7 +68,7 @@ def _side_by_side(method: str, what: str, space: Space, given: Any) -> Iterator[
         values = structure.flatten_up_to(given)  # type: ignore[attr-defined]
     except ValueError:
         wanted = map_parts(lambda part: type(part).__name__, space)
-        raise ValueError(
+        raise BadValue(
             f"{method} returned {what} with the shapes {jax.tree.map(jnp.shape, given)}, but the action space is "
             f"{wanted}. Nest them alike."
         ) from None

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import jax
 from flax import struct
 
+from jaxeval._errors import Unsupported
 from jaxeval.core import spaces
 from jaxeval.core.history import History, HistorySpec
 from jaxeval.core.spaces import Space
@@ -123,7 +124,7 @@ class Agent(struct.PyTreeNode):
         Returns:
             A `Decision`, and the new memory with the same structure, shapes and dtypes.
         """
-        raise NotImplementedError(f"{type(self).__name__} must define act(key, memory, timestep).")
+        raise Unsupported(f"{type(self).__name__} must define act(key, memory, timestep).")
 
     def finish(self, memory: PyTree, timestep: TimeStep) -> PyTree:
         """Returns the memory after seeing the last observation and reward of an episode. By default, unchanged."""

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jaxeval._errors import BadType, BadValue
 from jaxeval._tracing.checks import own_code, users_code
 from jaxeval._tracing.memo import cannot_change, class_attributes, remembered
 from jaxeval._tracing.programs import Outline, Program, traced
@@ -79,12 +80,12 @@ def require_pair(returned: Any, position: int, cls: type, demand: str) -> None:
     if not (isinstance(returned, tuple) and len(returned) == 2 and isinstance(returned[position], cls)):
         parts = returned if isinstance(returned, tuple) else (returned,)
         kinds = ("array" if isinstance(part, jax.Array) else type(part).__name__ for part in parts)
-        raise TypeError(f"{demand}, got ({', '.join(kinds)}).")
+        raise BadType(f"{demand}, got ({', '.join(kinds)}).")
 
 
 def _promote(what: str, origin: str, method: str, old: Shapes, new: Shapes) -> Shapes:
     if not trees.same_structure(old, new):
-        raise ValueError(
+        raise BadValue(
             f"{method} returned {what} with the structure {trees.describe(new)}, but {origin} gave "
             f"{trees.describe(old)}. The {what} must keep its structure: create every part of it in {origin}."
         )
@@ -92,7 +93,7 @@ def _promote(what: str, origin: str, method: str, old: Shapes, new: Shapes) -> S
     def promote_leaf(path: Any, a: Any, b: Any) -> Any:
         got = f"{method} returned {what}{jax.tree_util.keystr(path)} with"
         if a.shape != b.shape:
-            raise ValueError(
+            raise BadValue(
                 f"{got} shape {b.shape}, but {origin} gave {a.shape}. "
                 f"The {what} must keep its shape: allocate it in full in {origin}."
             )
@@ -102,7 +103,7 @@ def _promote(what: str, origin: str, method: str, old: Shapes, new: Shapes) -> S
             joined = traced(jnp.add, a, b).shapes
             if a.weak_type or joined.dtype == a.dtype:
                 return joined
-        raise ValueError(
+        raise BadValue(
             f"{got} dtype {b.dtype}, but {origin} gave {a.dtype}. The {what} must keep its dtype: cast one of the two."
         )
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
+from jaxeval._errors import Unsupported
 from jaxeval.core.spaces import Space, all_legal
 from jaxeval.core.static_fields import settle_class, settle_fields
 from jaxeval.core.trees import PyTree
@@ -109,7 +110,7 @@ class Env(struct.PyTreeNode):
 
     def reset(self, key: jax.Array) -> PyTree:
         """Returns the state in which an episode starts."""
-        raise NotImplementedError(f"{type(self).__name__} must define reset(key).")
+        raise Unsupported(f"{type(self).__name__} must define reset(key).")
 
     def step(self, key: jax.Array, state: PyTree, actions: tuple[Any, ...]) -> tuple[PyTree, Outcome]:
         """Plays one step, and never resets.
@@ -122,15 +123,15 @@ class Env(struct.PyTreeNode):
         Returns:
             The next state, with the same structure, shapes and dtypes, and the `Outcome` of the step.
         """
-        raise NotImplementedError(f"{type(self).__name__} must define step(key, state, actions).")
+        raise Unsupported(f"{type(self).__name__} must define step(key, state, actions).")
 
     def observe(self, state: PyTree, seat: int) -> PyTree:
         """Returns what `seat` sees, as any pytree of arrays."""
-        raise NotImplementedError(f"{type(self).__name__} must define observe(state, seat).")
+        raise Unsupported(f"{type(self).__name__} must define observe(state, seat).")
 
     def action_space(self, seat: int) -> Space:
         """Returns the actions of `seat`: a `Discrete`, a `MultiDiscrete` or a `Box`, or a dict or a tuple of those."""
-        raise NotImplementedError(f"{type(self).__name__} must define action_space(seat).")
+        raise Unsupported(f"{type(self).__name__} must define action_space(seat).")
 
     def to_move(self, state: PyTree) -> jax.Array:
         """Returns `[players]` flags of the seats that act now. By default, everyone."""
@@ -149,11 +150,11 @@ class Env(struct.PyTreeNode):
 
     def render_text(self, state: PyTree) -> str:
         """Returns a picture of `state` in text. Optional; it runs on the host, with NumPy leaves."""
-        raise NotImplementedError(f"{type(self).__name__} has no text picture. Define render_text(state).")
+        raise Unsupported(f"{type(self).__name__} has no text picture. Define render_text(state).")
 
     def render_rgb(self, state: PyTree) -> np.ndarray:
         """Returns a `[row, column, 3]` uint8 picture of `state`. Optional; it runs on the host, with NumPy leaves."""
-        raise NotImplementedError(f"{type(self).__name__} has no RGB picture. Define render_rgb(state).")
+        raise Unsupported(f"{type(self).__name__} has no RGB picture. Define render_rgb(state).")
 
 
 def _has_newer_rules_than_bounds(cls: type) -> bool:

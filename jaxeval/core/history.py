@@ -11,6 +11,7 @@ from flax import struct
 from jax.typing import ArrayLike
 
 from jaxeval._arguments import is_concrete, positive_int
+from jaxeval._errors import BadValue
 from jaxeval._tracing.checks import as_own_code
 from jaxeval.core import trees
 from jaxeval.core.trees import PyTree
@@ -46,16 +47,16 @@ class HistorySpec:
         object.__setattr__(self, "num_episodes", positive_int("HistorySpec.num_episodes", self.num_episodes))
         object.__setattr__(self, "record", (self.record,) if isinstance(self.record, str) else tuple(self.record))
         if self.when_full not in ("clear", "drop_oldest"):
-            raise ValueError(f"HistorySpec.when_full must be 'clear' or 'drop_oldest', got {self.when_full!r}.")
+            raise BadValue(f"HistorySpec.when_full must be 'clear' or 'drop_oldest', got {self.when_full!r}.")
         if not self.record or not set(self.record) <= set(RECORD_FIELDS):
-            raise ValueError(f"HistorySpec.record must name one or more of {RECORD_FIELDS}, got {self.record}.")
+            raise BadValue(f"HistorySpec.record must name one or more of {RECORD_FIELDS}, got {self.record}.")
         if self.drop_ratio is None:
             if self.drop_metric is not None:
-                raise ValueError("HistorySpec.drop_metric needs a drop_ratio to turn the reward-drop rule on.")
+                raise BadValue("HistorySpec.drop_metric needs a drop_ratio to turn the reward-drop rule on.")
         elif isinstance(self.drop_ratio, numbers.Real) and 0 <= float(self.drop_ratio) <= 1:
             object.__setattr__(self, "drop_ratio", float(self.drop_ratio))
         else:
-            raise ValueError(f"HistorySpec.drop_ratio must be a number from 0 to 1, got {self.drop_ratio!r}.")
+            raise BadValue(f"HistorySpec.drop_ratio must be a number from 0 to 1, got {self.drop_ratio!r}.")
 
 
 @as_own_code
@@ -164,7 +165,7 @@ class History(struct.PyTreeNode):
         has_room = self.num_current < self.max_records
         added, lost = has_room & where, ~has_room & where
         if is_concrete(lost) and lost:
-            raise ValueError(f"The episode already has {self.max_records} records. Finish it, or raise max_records.")
+            raise BadValue(f"The episode already has {self.max_records} records. Finish it, or raise max_records.")
         index = (self.slot, jnp.where(added, self.num_current, self.max_records))
         return self.replace(
             records=jax.tree.map(lambda column, new: column.at[index].set(new, mode="drop"), self.records, record),
@@ -177,9 +178,9 @@ class History(struct.PyTreeNode):
         if self.frozen:
             return self
         if is_concrete(self.num_current) and self.num_current == 0:
-            raise ValueError("The current episode has no record. Add one before calling finish.")
+            raise BadValue("The current episode has no record. Add one before calling finish.")
         if score is None and self.spec.drop_ratio is not None:
-            raise ValueError("The reward-drop rule needs the score of each episode: call finish(score).")
+            raise BadValue("The reward-drop rule needs the score of each episode: call finish(score).")
         summary = _fitted("summary", summary, trees.shapes_of(self._summary_sum))
         score = jnp.asarray(0 if score is None else score, self._scores.dtype)
         history = self.replace(
@@ -266,7 +267,7 @@ def _fitted(what: str, value: PyTree, shapes: trees.Shapes) -> PyTree:
         lambda leaf, like: jax.ShapeDtypeStruct(jnp.shape(leaf), jnp.result_type(leaf, like.dtype)), value, shapes
     )
     if widened is False or not trees.alike(widened, shapes):
-        raise ValueError(
+        raise BadValue(
             f"The history stores each {what} as {trees.describe(shapes)}, but got "
             f"{trees.describe(trees.shapes_of(value))}. Give History.empty an example {what} like the real ones."
         )

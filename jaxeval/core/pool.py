@@ -11,6 +11,7 @@ import numpy as np
 from flax import struct
 
 from jaxeval._arguments import is_int
+from jaxeval._errors import BadKey, BadType, BadValue
 from jaxeval.core import trees
 from jaxeval.core.trees import PyTree
 
@@ -63,10 +64,10 @@ class Pool(struct.PyTreeNode):
         """
         if isinstance(members, Mapping):
             if names is not None:
-                raise ValueError("The keys of a dict name its members: leave out names, or pass a list.")
+                raise BadValue("The keys of a dict name its members: leave out names, or pass a list.")
             names, members = list(members), list(members.values())
         if not isinstance(members, Sequence) or isinstance(members, str):
-            raise TypeError(f"Pool.of takes a list or a dict of members, got {type(members).__name__}.")
+            raise BadType(f"Pool.of takes a list or a dict of members, got {type(members).__name__}.")
         indices: dict[Any, int] = {}
         kind_of = [indices.setdefault(_kind(member), len(indices)) for member in members]
         by_kind: list[list[PyTree]] = [[] for _ in indices]
@@ -93,7 +94,7 @@ class Pool(struct.PyTreeNode):
         shapes = {jax.tree_util.keystr(path): np.shape(leaf) for path, leaf in jax.tree.leaves_with_path(member)}
         sizes = {shape[:1] for shape in shapes.values()}
         if len(sizes) != 1 or sizes == {()}:
-            raise ValueError(
+            raise BadValue(
                 f"Pool.stacked needs the same leading axis on every leaf, but {type(member).__name__} has the shapes "
                 f"{shapes}. Broadcast the shared leaves, or use Pool.of with a list."
             )
@@ -102,7 +103,7 @@ class Pool(struct.PyTreeNode):
     @classmethod
     def _checked(cls, kinds: list[PyTree], size: int, kind_of: Any, names: Any, group: Any, labels: PyTree) -> Self:
         if size == 0:
-            raise ValueError("The pool is empty. Give it at least one member.")
+            raise BadValue("The pool is empty. Give it at least one member.")
         names = _one_per_member("names", names, size)
         groups = (group,) * size if isinstance(group, str) else _one_per_member("group", group, size)
         if names is not None:
@@ -110,13 +111,11 @@ class Pool(struct.PyTreeNode):
             (in_group, name), count = counts.most_common(1)[0]
             if count > 1:
                 where = f" in the group {in_group!r}" if in_group else ""
-                raise ValueError(
-                    f"Duplicate name: {count} members{where} are called {name!r}. Rename them, or regroup."
-                )
+                raise BadValue(f"Duplicate name: {count} members{where} are called {name!r}. Rename them, or regroup.")
         labels = jax.tree.map(_as_array, labels, is_leaf=lambda node: isinstance(node, list | range))
         for leaf in jax.tree.leaves(labels):
             if leaf.shape[:1] != (size,):
-                raise ValueError(f"labels need a leading axis of {size}, one per member, got shape {leaf.shape}.")
+                raise BadValue(f"labels need a leading axis of {size}, one per member, got shape {leaf.shape}.")
         return cls(tuple(kinds), labels, size, tuple(map(int, kind_of)) if len(kinds) > 1 else None, names, groups)
 
     @property
@@ -165,10 +164,10 @@ class Pool(struct.PyTreeNode):
             return self._part(range(len(self))[member])
         if isinstance(member, str):
             if (count := self.names.count(member)) != 1:
-                raise KeyError(f"{count} members are called {member!r}. Look in pool.names, and use an index.")
+                raise BadKey(f"{count} members are called {member!r}. Look in pool.names, and use an index.")
             member = self.names.index(member)
         if not is_int(member):
-            raise TypeError(f"A pool takes a position, a name or a slice, got {member!r}. Build a part with Pool.of.")
+            raise BadType(f"A pool takes a position, a name or a slice, got {member!r}. Build a part with Pool.of.")
         return trees.take(self.kinds[self._kind_of[member]], self._row_of[member])
 
     def __add__(self, other: Self) -> Self:
@@ -177,7 +176,7 @@ class Pool(struct.PyTreeNode):
             return NotImplemented
         label_shapes = [jax.tree.map(lambda leaf: leaf.shape[1:], pool.labels) for pool in (self, other)]
         if label_shapes[0] != label_shapes[1]:
-            raise ValueError(
+            raise BadValue(
                 f"The labels of a member have the shapes {label_shapes[0]} in one pool and {label_shapes[1]} in the "
                 "other. Give both the same labels, or drop them with pool.replace(labels=None)."
             )
@@ -210,7 +209,7 @@ def require_array_leaves(member: PyTree) -> None:
     for path, leaf in jax.tree.leaves_with_path(member):
         if not isinstance(leaf, jax.Array | np.ndarray | np.generic | int | float):
             where = f"{type(member).__name__}{jax.tree_util.keystr(path)}"
-            raise TypeError(
+            raise BadType(
                 f"{where} is a {type(leaf).__name__}, where an array was expected. Subclass jaxeval.Agent or "
                 "jaxeval.Env, and declare any field that is not an array with flax.struct.field(pytree_node=False). "
                 "A function or an equinox module becomes an agent through jaxeval.adapters.from_function."
@@ -249,7 +248,7 @@ def _join(operation: str, leaves: Sequence[Any]) -> Any:
 def _as_array(value: Any) -> Any:
     array = value if isinstance(value, jax.Array) else np.asarray(value)
     if array.dtype.kind in "OSU":
-        raise TypeError(f"labels must be numbers, got {value!r}. Use names or group for text.")
+        raise BadType(f"labels must be numbers, got {value!r}. Use names or group for text.")
     return array
 
 
@@ -258,5 +257,5 @@ def _one_per_member(what: str, values: Sequence[Any] | None, size: int) -> tuple
         return None
     if isinstance(values, str) or len(values) != size:
         got = repr(values) if isinstance(values, str) else len(values)
-        raise ValueError(f"{what} must be a list with one entry for each of the {size} members, got {got}.")
+        raise BadValue(f"{what} must be a list with one entry for each of the {size} members, got {got}.")
     return tuple(map(str, values))

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
+from jaxeval._errors import BadValue
 from jaxeval.core import trees
 from jaxeval.core.env import Env
 from jaxeval.core.history import History, HistorySpec
@@ -53,10 +54,10 @@ def blank_record(shapes: GameShapes, seat: int, spec: HistorySpec) -> Record:
     peers = [other for other in range(shapes.settings.num_players) if other != seat]
     records_peers = not {"peer_obs", "peer_actions"}.isdisjoint(spec.record)
     if records_peers and not peers:
-        raise ValueError(f"{name} has one player, so there are no peers to record. Change HistorySpec.record.")
+        raise BadValue(f"{name} has one player, so there are no peers to record. Change HistorySpec.record.")
     scalars = [key for key, metric in shapes.outcome.metrics.items() if metric.shape == ()]
     if spec.drop_metric not in (None, *scalars):
-        raise ValueError(f"drop_metric is {spec.drop_metric!r}, but the scalar metrics of {name} are {scalars}.")
+        raise BadValue(f"drop_metric is {spec.drop_metric!r}, but the scalar metrics of {name} are {scalars}.")
     fields = {
         "obs": trees.zeros(shapes.obs[seat]),
         "actions": no_action(shapes.spaces[seat]),
@@ -90,12 +91,12 @@ def check_given(history: History, blank: Shapes, game: GameShapes, seat: int) ->
     name, needed = game.settings.name, game.settings.max_steps + 1
     record = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[2:], leaf.dtype), history.records)
     if not trees.alike(record, blank):
-        raise ValueError(
+        raise BadValue(
             f"The given history holds {trees.describe(record)}, but seat {seat} of {name} records "
             f"{trees.describe(blank)}. Build it from Record.blank(env, spec, seat)."
         )
     if history.max_records < needed and not history.frozen:
-        raise ValueError(
+        raise BadValue(
             f"The given history has room for {history.max_records} records an episode, but {name} may need "
             f"{needed}. Raise max_records, or freeze the history."
         )

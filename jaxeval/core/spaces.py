@@ -10,6 +10,7 @@ import numpy as np
 from flax import struct
 
 from jaxeval._arguments import positive_int
+from jaxeval._errors import BadType
 from jaxeval._random import below
 from jaxeval._tracing.checks import as_own_code
 
@@ -66,7 +67,7 @@ class MultiDiscrete(struct.PyTreeNode):
 
     def __post_init__(self) -> None:
         if np.ndim(self.sizes) != 1 or not len(self.sizes):
-            raise TypeError(f"MultiDiscrete takes the size of each choice, such as (3, 4), got {self.sizes!r}.")
+            raise BadType(f"MultiDiscrete takes the size of each choice, such as (3, 4), got {self.sizes!r}.")
         object.__setattr__(self, "sizes", tuple(positive_int("Each of MultiDiscrete.sizes", n) for n in self.sizes))
 
     @property
@@ -115,7 +116,7 @@ class Box(struct.PyTreeNode):
 
     def __post_init__(self) -> None:
         if not isinstance(self.shape, tuple | list):
-            raise TypeError(f"Box.shape must be a tuple such as (2,), got {self.shape!r}.")
+            raise BadType(f"Box.shape must be a tuple such as (2,), got {self.shape!r}.")
         object.__setattr__(self, "shape", tuple(self.shape))
         is_float = self.dtype is None or jnp.issubdtype(self.dtype, jnp.inexact)
         object.__setattr__(self, "dtype", jnp.result_type(float if is_float else jnp.int32))

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from flax import struct
 
+from jaxeval._errors import BadType
 from jaxeval._tracing.checks import as_own_code, is_own
 
 
@@ -25,7 +26,7 @@ def settle_fields(cls: type, *static: str) -> None:
     hidden = {name: field.type for name, field in inherited.items() if name not in declared and _is_hidden(cls, name)}
     for name in hidden:
         if isinstance(getattr(cls, name), property):
-            raise TypeError(
+            raise BadType(
                 f"{cls.__name__}.{name} is a property, but a parent class has a field of that name. Give the field a "
                 f"new default, as in `{name} = ...`, or pass its value to the constructor."
             )

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from jaxeval._arguments import positive_int
+from jaxeval._errors import BadType, BadValue
 
 
 @jax.tree_util.register_static
@@ -19,7 +20,7 @@ class Schedule:
 
     def __post_init__(self) -> None:
         if np.ndim(self.lengths) != 1:
-            raise TypeError(f"Schedule takes a list of segment lengths, such as [50, 50], got {self.lengths!r}.")
+            raise BadType(f"Schedule takes a list of segment lengths, such as [50, 50], got {self.lengths!r}.")
         object.__setattr__(self, "lengths", tuple(positive_int("A length in a Schedule", n) for n in self.lengths))
 
 
@@ -38,7 +39,7 @@ class RandomPeriod:
         object.__setattr__(self, "low", positive_int("RandomPeriod.low", self.low))
         object.__setattr__(self, "high", positive_int("RandomPeriod.high", self.high))
         if self.low > self.high:
-            raise ValueError(f"RandomPeriod needs low <= high, got low={self.low} and high={self.high}.")
+            raise BadValue(f"RandomPeriod needs low <= high, got low={self.low} and high={self.high}.")
 
 
 GIVEN_INDICES = "given indices"

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
+from jaxeval._errors import BadType, BadValue
 from jaxeval._tracing.programs import Outline, Program, traced
 from jaxeval.core import spaces, trees
 from jaxeval.core.action_checks import check_action
@@ -200,8 +201,8 @@ def _trace_history(
 def _check_settings(agent: Agent) -> None:
     name = type(agent).__name__
     if agent.memory_span not in ("episode", "run"):
-        raise ValueError(f"{name}.memory_span must be 'episode' or 'run', got {agent.memory_span!r}.")
+        raise BadValue(f"{name}.memory_span must be 'episode' or 'run', got {agent.memory_span!r}.")
     if not isinstance(agent.history_spec, HistorySpec | None):
-        raise TypeError(f"{name}.history_spec must be a HistorySpec or None, got {agent.history_spec!r}.")
+        raise BadType(f"{name}.history_spec must be a HistorySpec or None, got {agent.history_spec!r}.")
     if not isinstance(agent.steps_off_turn, bool | np.bool_ | None):
-        raise TypeError(f"{name}.steps_off_turn must be True or False, got {agent.steps_off_turn!r}.")
+        raise BadType(f"{name}.steps_off_turn must be True or False, got {agent.steps_off_turn!r}.")

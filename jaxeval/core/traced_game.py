@@ -11,6 +11,7 @@ import numpy as np
 from flax import struct
 
 from jaxeval._arguments import MadeUpLimit, is_concrete, positive_int
+from jaxeval._errors import BadType, BadValue
 from jaxeval._tracing.programs import Code, Outline, Program
 from jaxeval._tracing.signatures import digest_of_array
 from jaxeval.core import trees
@@ -181,7 +182,7 @@ def env_size(env: Any, attribute: str) -> int:
     """Returns `num_players` or `max_steps` of `env`, checked."""
     name = type(env).__name__
     if not hasattr(env, attribute):
-        raise TypeError(f"{name} must set {attribute}, as a class attribute, a property or a field.")
+        raise BadType(f"{name} must set {attribute}, as a class attribute, a property or a field.")
     return positive_int(f"{name}.{attribute}", getattr(env, attribute))
 
 
@@ -305,7 +306,7 @@ def _return_bounds(env: Env) -> jax.Array:
     bounds: Any = env.return_bounds
     is_pair = (isinstance(bounds, tuple | list) and len(bounds) == 2) or getattr(bounds, "shape", ()) == (2,)
     if not is_pair or any(map(np.ndim, bounds)) or (all(map(is_concrete, bounds)) and not bounds[0] <= bounds[1]):
-        raise ValueError(
+        raise BadValue(
             f"{type(env).__name__}.return_bounds must be two numbers, the lower first, or None. Got {bounds!r}."
         )
     return jnp.array(bounds, float)
@@ -329,9 +330,9 @@ def _reductions(env: Env, metrics: list[str]) -> dict[str, str]:
     for how in ("max", "mean", "last"):
         chosen = getattr(env, f"{how}_metrics")
         if isinstance(chosen, str) or not set(chosen) <= found.keys():
-            raise ValueError(f"{name}.{how}_metrics must be a tuple of names from {metrics}, got {chosen!r}.")
+            raise BadValue(f"{name}.{how}_metrics must be a tuple of names from {metrics}, got {chosen!r}.")
         if twice := [metric for metric in chosen if found[metric] != "sum"]:
-            raise ValueError(f"{name} has {twice[0]!r} in {found[twice[0]]}_metrics and {how}_metrics. Keep one.")
+            raise BadValue(f"{name} has {twice[0]!r} in {found[twice[0]]}_metrics and {how}_metrics. Keep one.")
         found |= dict.fromkeys(chosen, how)
     return found
 
@@ -339,14 +340,14 @@ def _reductions(env: Env, metrics: list[str]) -> dict[str, str]:
 def _checked_outcome(env: Env, outcome: Outcome) -> Outcome:
     name, per_seat = type(env).__name__, (env.num_players,)
     if (shape := jnp.asarray(outcome.reward).shape) != per_seat:
-        raise ValueError(f"{name}.step returned a reward of shape {shape}. Give one reward per seat: shape {per_seat}.")
+        raise BadValue(f"{name}.step returned a reward of shape {shape}. Give one reward per seat: shape {per_seat}.")
     for flag in ("terminated", "truncated"):
         require_flags(f"{name}.step ({flag})", getattr(outcome, flag), [(), per_seat], "one flag, or one per seat")
     metrics = outcome.metrics
     if not isinstance(metrics, dict) or not all(
         isinstance(key, str) and not isinstance(value, dict) for key, value in metrics.items()
     ):
-        raise TypeError(f"{name}.step must give its metrics as a flat dict from names to arrays, got {metrics!r}.")
+        raise BadType(f"{name}.step must give its metrics as a flat dict from names to arrays, got {metrics!r}.")
     reward, terminated, truncated = map(jnp.asarray, (outcome.reward, outcome.terminated, outcome.truncated))
     return Outcome(reward, terminated, truncated, {key: jnp.asarray(value) for key, value in metrics.items()})
 
@@ -355,7 +356,7 @@ def _with_winners(env: Env, outcome: Outcome, winners: Any) -> Outcome:
     name = type(env).__name__
     require_flags(f"{name}.step (winners)", winners, [(env.num_players,)], "one flag per seat")
     if taken := outcome.metrics.keys() & {WON, OTHERS_WON}:
-        raise ValueError(f"{name} names its winners, which makes the metric {min(taken)!r}. Rename the game's own.")
+        raise BadValue(f"{name} names its winners, which makes the metric {min(taken)!r}. Rename the game's own.")
     return outcome.replace(metrics=outcome.metrics | {WON: jnp.asarray(winners)})
 
 

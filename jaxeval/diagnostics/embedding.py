@@ -11,6 +11,7 @@ from flax import struct
 from jax.typing import ArrayLike
 
 from jaxeval._arguments import is_int
+from jaxeval._errors import BadValue
 from jaxeval.diagnostics.fit import explained_variance, rrse
 from jaxeval.trajectory import discounted_returns
 
@@ -95,16 +96,16 @@ def inference_windows(
     """
     obs = jnp.asarray(obs)
     if obs.ndim < 2 or (lengths is not None and np.shape(lengths) != obs.shape[:1]):
-        raise ValueError(f"obs must be [episode, step, ...] with one of lengths for each episode, got obs {obs.shape}.")
+        raise BadValue(f"obs must be [episode, step, ...] with one of lengths for each episode, got obs {obs.shape}.")
     given = obs.shape[1] if lengths is None else lengths
     traced = isinstance(given, jax.core.Tracer)
     given = given if traced else np.asarray(given)
     if not traced and not 0 <= np.min(given) <= np.max(given) <= obs.shape[1]:
-        raise ValueError(f"lengths must be from 0 to the {obs.shape[1]} steps, got up to {np.max(given)}.")
+        raise BadValue(f"lengths must be from 0 to the {obs.shape[1]} steps, got up to {np.max(given)}.")
     longest = _MAX_WINDOW if smear else obs.shape[1] if traced else int(np.min(given))
     if not is_int(window) or not 1 <= window <= longest:
         limit = f"{longest:,}" if smear else f"the shortest episode's {longest} steps, unless smear is on"
-        raise ValueError(f"window must be an integer from 1 to {limit}, got {window!r}.")
+        raise BadValue(f"window must be an integer from 1 to {limit}, got {window!r}.")
     length = jnp.broadcast_to(jnp.asarray(given), obs.shape[:1])[:, None, None]
     steps = jnp.arange(obs.shape[1] if smear else obs.shape[1] - window + 1)[:, None]
     index = jnp.minimum(jnp.minimum(steps, jnp.maximum(length - window, 0)) + jnp.arange(window), length - 1)
@@ -181,7 +182,7 @@ def _surprise(x: jax.Array, mean: jax.Array, log_std: jax.Array) -> jax.Array:
 
 def _check(batch: EmbeddingEpisodes) -> None:
     if np.ndim(batch.rewards) != 2 or np.ndim(batch.actions) != 3 or np.ndim(batch.task_log_std) != 2:
-        raise ValueError(
+        raise BadValue(
             "rewards must be [episode, step], actions [episode, step, action] and task_log_std [task, latent]."
         )
     (count, steps), (num_tasks, size) = np.shape(batch.rewards), np.shape(batch.task_log_std)
@@ -192,8 +193,8 @@ def _check(batch: EmbeddingEpisodes) -> None:
     wanted["latents"] = wanted["inference" if np.ndim(batch.latents) == 3 else "encoder"]
     for name, shape in wanted.items():
         if found := {np.shape(leaf) for leaf in jax.tree.leaves(getattr(batch, name))} - {shape}:
-            raise ValueError(f"{name} must have the shape {shape}, got {found.pop()}.")
+            raise BadValue(f"{name} must have the shape {shape}, got {found.pop()}.")
     for name, most in (("tasks", num_tasks - 1), ("lengths", steps)):
         values = getattr(batch, name)
         if not isinstance(values, jax.core.Tracer) and not 0 <= values.min() <= values.max() <= most:
-            raise ValueError(f"{name} must be from 0 to {most}, got {values.min()} to {values.max()}.")
+            raise BadValue(f"{name} must be from 0 to {most}, got {values.min()} to {values.max()}.")

@@ -4,6 +4,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from jaxeval._errors import BadValue
+
 _NO_VARIANCE = 1e-8
 
 
@@ -27,7 +29,7 @@ def rrse(predicted: ArrayLike, target: ArrayLike, *, valid: ArrayLike = True) ->
 def _aligned(predicted: ArrayLike, target: ArrayLike, valid: ArrayLike) -> tuple[jax.Array, jax.Array, jax.Array]:
     predicted, target, mask = jnp.asarray(predicted, float), jnp.asarray(target, float), jnp.asarray(valid, bool)
     if predicted.shape != target.shape or mask.shape != target.shape[: mask.ndim]:
-        raise ValueError(
+        raise BadValue(
             f"predicted and target need one shape, and valid its first axes. Got {predicted.shape}, {target.shape} "
             f"and {mask.shape}."
         )

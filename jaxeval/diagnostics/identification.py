@@ -19,6 +19,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxeval._arguments import positive_int
+from jaxeval._errors import BadValue
 
 
 class IdentificationBonus(NamedTuple):
@@ -86,12 +87,12 @@ def identification_bonus(
         episodes_per_interaction: the block of episodes after which a mode forgets. By default, the whole run.
     """
     if value not in ("accuracy", "entropy") or mode not in ("full", "diff", "max_full", "max_diff"):
-        raise ValueError(
+        raise BadValue(
             f"value is 'accuracy' or 'entropy', and mode is 'full', 'diff', 'max_full' or 'max_diff'. "
             f"Got {value!r} and {mode!r}."
         )
     if value == "entropy" and mode.startswith("max"):
-        raise ValueError(f"value='entropy' is never above 0, so mode={mode!r} would never pay. Use 'full' or 'diff'.")
+        raise BadValue(f"value='entropy' is never above 0, so mode={mode!r} would never pay. Use 'full' or 'diff'.")
     peers, acted = _peers(logits, labels, valid, sizes), jnp.asarray(valid)
     *leading, num_episodes, num_steps = acted.shape
     block = num_episodes if episodes_per_interaction is None else episodes_per_interaction
@@ -128,18 +129,18 @@ def _peers(
     logits, valid = jnp.asarray(logits, float), jnp.asarray(valid)
     classes: Any = labels if isinstance(labels, jax.core.Tracer) else np.asarray(labels)
     if valid.dtype != bool or valid.ndim < 2 or logits.shape[:-1] != valid.shape:
-        raise ValueError(
+        raise BadValue(
             f"logits must be [..., episode, step, class] and valid [..., episode, step] flags, got the shapes "
             f"{logits.shape} and {valid.shape}, with valid of dtype {valid.dtype}."
         )
     classes, sizes = (classes[..., None], logits.shape[-1:]) if sizes is None else (classes, tuple(sizes))
     if sum(sizes) != logits.shape[-1] or classes.shape != (*valid.shape[: classes.ndim - 1], len(sizes)):
-        raise ValueError(
+        raise BadValue(
             f"The sizes {sizes} must sum to the {logits.shape[-1]} logits, and labels of shape {np.shape(labels)} must "
             f"start like the axes {valid.shape}, then have one class for each peer if sizes is given."
         )
     if isinstance(classes, np.ndarray) and ((classes < 0) | (classes >= sizes)).any():
-        raise ValueError(f"labels run from {classes.min()} to {classes.max()}, but the peers have {sizes} classes.")
+        raise BadValue(f"labels run from {classes.min()} to {classes.max()}, but the peers have {sizes} classes.")
     classes = jnp.expand_dims(classes, range(classes.ndim - 1, valid.ndim))
     blocks = jnp.split(jnp.where(valid[..., None], logits, 0), np.cumsum(sizes)[:-1], -1)
     truths = [jax.nn.one_hot(classes[..., peer], size) for peer, size in enumerate(sizes)]

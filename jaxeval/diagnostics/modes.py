@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from jaxeval._errors import BadValue
 from jaxeval.results.result import Result
 from jaxeval.stats.moments import average
 
@@ -16,7 +17,7 @@ def mtrl_figures(result: Result, *, episode: ArrayLike | None = None) -> dict[st
         episode: the count of training episodes, to log as `{mode}/episode`.
     """
     if result.returns.ndim != 3 or getattr(result.labels, "shape", None) != result.returns.shape[:1]:
-        raise ValueError("mtrl_figures needs one task id for each case as labels, and no leading axes. See task_pool.")
+        raise BadValue("mtrl_figures needs one task id for each case as labels, and no leading axes. See task_pool.")
     figures = {}
     for mode, part in result.replace(trajectory=None, history=None).by_group().items():
         if episode is not None:

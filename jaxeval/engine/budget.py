@@ -11,6 +11,7 @@ import jax
 from jax.sharding import Mesh
 
 from jaxeval._arguments import is_concrete
+from jaxeval._errors import BadValue
 from jaxeval.engine import tuning
 
 _OWN_CGROUPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
@@ -50,7 +51,7 @@ def default_batch_size(platform: str, limit: float, bytes_per_game: int) -> int:
 def require_memory(limit: float, num_bytes: int, what: str, way_out: str) -> None:
     if num_bytes > limit:
         needed, available = (f"{size / 1e9:,.1f} GB" for size in (num_bytes, limit))
-        raise ValueError(f"{what} would take {needed} of memory on a device that has {available}. {way_out}.")
+        raise BadValue(f"{what} would take {needed} of memory on a device that has {available}. {way_out}.")
 
 
 def _host_limits() -> Iterator[int]:

@@ -10,6 +10,7 @@ from flax import struct
 from jax.sharding import Mesh
 
 from jaxeval._arguments import is_concrete, is_int, positive_int
+from jaxeval._errors import BadType, BadValue
 from jaxeval._jax_versions import require_sound_cache
 from jaxeval._tracing.programs import Program
 from jaxeval.core.history import History, HistorySpec
@@ -130,24 +131,24 @@ def make_job(
     num_episodes, num_runs = positive_int("num_episodes", num_episodes), positive_int("num_runs", num_runs)
     shape, seats = (len(cases), num_runs, num_episodes), cases.seats
     if isinstance(history, dict) and not history.keys() <= {seat for one in seats for seat in team_of(one)}:
-        raise ValueError(f"history has the seats {list(history)}, but the agent takes {list(seats)}. Use those.")
+        raise BadValue(f"history has the seats {list(history)}, but the agent takes {list(seats)}. Use those.")
     for one in history.values() if isinstance(history, dict) else [history]:
         _check_history(one, shape[:2])
     if switching is not None:
         if not entrants[2].is_pool or self_play:
-            raise ValueError("switching needs a pool of opponents to switch between. Pass a list, a dict or a Pool.")
+            raise BadValue("switching needs a pool of opponents to switch between. Pass a list, a dict or a Pool.")
         switching = checked_switching(switching, shape, num_members)
     if not (discount is None or (isinstance(discount, numbers.Real) and 0 <= float(discount) <= 1)):
-        raise ValueError(f"discount must be a Python number from 0 to 1, got {discount!r}.")
+        raise BadValue(f"discount must be a Python number from 0 to 1, got {discount!r}.")
     if driver not in (None, "lockstep", "streaming"):
-        raise ValueError(f"driver must be 'lockstep' or 'streaming', or None to have it chosen, got {driver!r}.")
+        raise BadValue(f"driver must be 'lockstep' or 'streaming', or None to have it chosen, got {driver!r}.")
     first_run = _checked_first_run(first_run, num_runs)
     batch_size = None if batch_size is None else positive_int("batch_size", batch_size)
     parties = trace_parties(key, entrants, num_members, list(map(team_of, seats)), history, switching is not None)
     cohorts = cohorts_of(parties, num_members, seats, switches=switching is not None)
     _require_choice_of_turns(parties)
     if discount is not None and any(DISCOUNTED in task.roles[None].reductions for task in parties[0].kinds):
-        raise ValueError(f"discount= adds the metric {DISCOUNTED!r}, which the game has already. Rename that one.")
+        raise BadValue(f"discount= adds the metric {DISCOUNTED!r}, which the game has already. Rename that one.")
     if return_history:
         _require_histories(parties[1], cohorts)
     device, platform = budget.device_in_use((key, parties, history))
@@ -179,7 +180,7 @@ def make_job(
 def one_run_of(job: Job, case: Any, run: Any) -> Job:
     """Returns the job that plays just this run of this case, as the whole job would."""
     if not (is_int(case) and is_int(run) and 0 <= case < job.num_cases and 0 <= run < job.num_runs):
-        raise ValueError(
+        raise BadValue(
             f"There is no case {case!r} with a run {run!r} among {job.num_cases:,} cases and {job.num_runs:,} runs. "
             "Pass Python integers, and the pools, the seat and the other options of the evaluation."
         )
@@ -223,7 +224,7 @@ def _checked_first_run(first_run: Any, num_runs: int) -> Any:
     if not is_concrete(first_run) and first_run.shape == () and first_run.dtype.kind in "iu":
         return first_run.astype(np.int32)
     if not is_int(first_run) or not 0 <= int(first_run) <= 2**31 - num_runs:
-        raise ValueError(f"first_run must be an integer from 0 to {2**31 - num_runs:,}, got {first_run!r}.")
+        raise BadValue(f"first_run must be an integer from 0 to {2**31 - num_runs:,}, got {first_run!r}.")
     return np.int32(first_run)
 
 
@@ -231,14 +232,14 @@ def _check_history(history: Any, cases_by_runs: tuple[int, int]) -> None:
     if history is None or isinstance(history, HistorySpec):
         return
     if not isinstance(history, History):
-        raise TypeError(f"history must be a HistorySpec, such as HistorySpec(100), or a History, got {history!r}.")
+        raise BadType(f"history must be a HistorySpec, such as HistorySpec(100), or a History, got {history!r}.")
     leading = history.num_finished.shape
     if leading != cases_by_runs[: len(leading)]:
-        raise ValueError(
+        raise BadValue(
             f"The given history has the leading axes {leading}. It needs none, [case] or [case, run] = {cases_by_runs}."
         )
     if not history.frozen and is_concrete(history.num_current) and np.asarray(history.num_current).any():
-        raise ValueError("The given history is in the middle of an episode. Call finish on it first, or freeze it.")
+        raise BadValue("The given history is in the middle of an episode. Call finish on it first, or freeze it.")
 
 
 def _require_histories(agents: Party, cohorts: tuple[Cohort, ...]) -> None:
@@ -246,7 +247,7 @@ def _require_histories(agents: Party, cohorts: tuple[Cohort, ...]) -> None:
         roles = agents.kinds[cohort.agent_kinds[0]].roles
         team = [roles[role].settings for role in Role.of_seats(cohort.env_kind, cohort.teams[0])]
         if all(agent.history_spec is None for agent in team):
-            raise ValueError(f"return_history is set, but {team[-1].name} has no history. Pass a HistorySpec.")
+            raise BadValue(f"return_history is set, but {team[-1].name} has no history. Pass a HistorySpec.")
 
 
 def _require_choice_of_turns(parties: tuple[Party, ...]) -> None:
@@ -257,7 +258,7 @@ def _require_choice_of_turns(parties: tuple[Party, ...]) -> None:
             if is_recurrent and agent.settings.steps_off_turn is None and games[role.env_kind].takes_turns:
                 undecided.add(role.seat)
     if undecided:
-        raise ValueError(
+        raise BadValue(
             f"The policy in seat {', '.join(map(str, sorted(undecided)))} is recurrent and the game has turns, so its "
             "score depends on whether it also runs while others move. Give its adapter steps_off_turn=True if it was "
             "trained on every step of the game, as by JaxMARL, or steps_off_turn=False if only on its own turns."

@@ -16,6 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from jaxeval._errors import BadType, BadValue
 from jaxeval._random import fold_in
 
 _COUNTER_BASED = ("threefry2x32", "philox4x32")
@@ -47,9 +48,9 @@ def root_key(key: Any) -> jax.Array:
     if dtype == jnp.uint32 and key.ndim > 0:
         key = jax.random.wrap_key_data(key)
     elif dtype is None or not jnp.issubdtype(dtype, jax.dtypes.prng_key):
-        raise TypeError(f"key must be a JAX random key, got {key!r}. Make one from a seed with jax.random.key(seed).")
+        raise BadType(f"key must be a JAX random key, got {key!r}. Make one from a seed with jax.random.key(seed).")
     if key.shape:
-        raise ValueError(f"key must be one key, got an array of them with shape {key.shape}. Map over it with vmap.")
+        raise BadValue(f"key must be one key, got an array of them with shape {key.shape}. Map over it with vmap.")
     if jax.random.key_impl(key) in _COUNTER_BASED:
         return key
     # This includes rbg, which under vmap draws a whole batch from its first key and would tie results to batches.

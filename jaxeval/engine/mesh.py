@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jaxeval._errors import BadType
 from jaxeval._jax_versions import current_mesh, shard_map
 from jaxeval.core.trees import PyTree
 from jaxeval.engine.job import Job
@@ -20,7 +21,7 @@ _AXES = ("case", "run")
 def on_mesh(job: Job, mesh: Any) -> Job:
     """Returns the job on every device of `mesh`, arranged as the grid with the least padding."""
     if not isinstance(mesh, Mesh) or mesh.empty:
-        raise TypeError(f"mesh must be a jax.sharding.Mesh, such as Mesh(jax.devices(), 'devices'), got {mesh!r}.")
+        raise BadType(f"mesh must be a jax.sharding.Mesh, such as Mesh(jax.devices(), 'devices'), got {mesh!r}.")
     grids = [Grid(rows, mesh.size // rows) for rows in range(1, mesh.size + 1) if mesh.size % rows == 0]
     grid = min(grids, key=lambda grid: grid.num_games(job))
     device = (mesh.local_devices or list(mesh.devices.flat))[0]

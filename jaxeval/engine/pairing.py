@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from jaxeval._arguments import is_int
+from jaxeval._errors import BadType, BadValue
 from jaxeval._libraries import adapter_for
 from jaxeval._pools import kinds_of
 from jaxeval._tracing.checks import is_own
@@ -57,7 +58,7 @@ def pair_up(
     pools = {noun: pool for noun, pool in given.items() if isinstance(pool, Pool)}
     if len({len(pool) for pool in pools.values()}) > 1:
         sizes = " and ".join(f"{len(pool)} {noun}s" for noun, pool in pools.items())
-        raise ValueError(
+        raise BadValue(
             f"Pools pair up member by member, so they need the same size, got {sizes}. "
             "To share one member among all cases, pass it by itself, not in a pool or a list. For every agent with "
             "every opponent, use cross_play. For every strength of a wrapper, map evaluate over them with jax.vmap."
@@ -86,7 +87,7 @@ def cross_up(
     If `paired`, it also returns the `[case]` indices that give each row the keys of its agent evaluated alone.
     """
     if isinstance(env, Pool) or not (isinstance(agent, Pool) and isinstance(opponents, Pool)):
-        raise TypeError("cross_play takes one env and two pools: a Pool, a list or a dict of agents and of opponents.")
+        raise BadType("cross_play takes one env and two pools: a Pool, a list or a dict of agents and of opponents.")
     rows, columns = np.indices([len(agent), len(opponents)]).reshape(2, -1)
     row_names, column_names = (distinct_names(pool.names, pool.groups) for pool in (agent, opponents))
     _, seats = _check_members(env, agent, opponents, seat)
@@ -111,7 +112,7 @@ def require_one_treatment(tasks: Entrants, seats: tuple[Seat, ...]) -> None:
         while isinstance(game, Wrapper):
             disturbed = vars(game).get("seats", ()) if is_own(type(game)) else ()
             if len({set(disturbed).isdisjoint(team_of(seat)) for seat in seats}) > 1:
-                raise ValueError(
+                raise BadValue(
                     f"{type(game).__name__} disturbs the seats {list(disturbed)}, but the agent takes {list(seats)} in "
                     "turn, so it would be spared in some cases. Evaluate each seat by itself, as with seats=1 and "
                     "seat=1. To disturb everyone, leave out seats."
@@ -172,14 +173,14 @@ def _check_members(env: Any, agent: Any, opponents: Any, seat: Any) -> tuple[int
         _require_instance("env", task, Env)
     counts = {env_size(task, "num_players") for task in envs}
     if len(counts) > 1:
-        raise ValueError(f"The tasks of one pool need the same num_players, got {sorted(counts)}. Split the pool.")
+        raise BadValue(f"The tasks of one pool need the same num_players, got {sorted(counts)}. Split the pool.")
     num_players, name = counts.pop(), type(envs[0]).__name__
     seats = _seats(seat, num_players)
     for member in agents:
         for one in seats:
             team = line_up(member, len(team_of(one)))
             if len(team) != len(team_of(one)):
-                raise ValueError(
+                raise BadValue(
                     f"A tuple as agent has one for each seat of a team, but there are {len(team)} for seat "
                     f"{seat_text(one)}. Name as many seats, as in seat={tuple(range(len(team)))}; a list is a pool."
                 )
@@ -190,24 +191,24 @@ def _check_members(env: Any, agent: Any, opponents: Any, seat: Any) -> tuple[int
         for member in kinds_of(opponents, "opponents"):
             _check_line_up(member, vacancies, num_players, name)
     elif opponents != "self" or num_players == 1:
-        raise ValueError(f"opponents is a pool, 'self' for several players, or None for one. Got {opponents!r}.")
+        raise BadValue(f"opponents is a pool, 'self' for several players, or None for one. Got {opponents!r}.")
     elif vacancies and any(isinstance(member, tuple) for member in agents):
-        raise ValueError("'self' puts copies of one agent in the other seats. With a tuple, pass the opponents.")
+        raise BadValue("'self' puts copies of one agent in the other seats. With a tuple, pass the opponents.")
     return num_players, seats
 
 
 def _check_line_up(member: Any, vacancies: set[int], num_players: int, name: str) -> None:
     is_nobody = isinstance(member, tuple) and not member
     if num_players == 1 and not is_nobody:
-        raise ValueError(f"{name} has one player, so it takes no opponents. Pass a pool of tasks as env instead.")
+        raise BadValue(f"{name} has one player, so it takes no opponents. Pass a pool of tasks as env instead.")
     if not vacancies and not is_nobody:
-        raise ValueError(f"The team takes all {num_players} seats of {name}, so no opponent would play. Pass None.")
+        raise BadValue(f"The team takes all {num_players} seats of {name}, so no opponent would play. Pass None.")
     if vacancies and is_nobody:
-        raise ValueError(f"{name} has {num_players} players, so it needs opponents. For self-play, pass 'self'.")
+        raise BadValue(f"{name} has {num_players} players, so it needs opponents. For self-play, pass 'self'.")
     for count in vacancies:
         peers = line_up(member, count)
         if len(peers) != count:
-            raise ValueError(
+            raise BadValue(
                 f"{name} has {num_players} players, so a line-up needs {count} of them, got a tuple of "
                 f"{len(peers)}. A tuple fills the other seats of one game, and so does one agent; a list is a pool."
             )
@@ -227,7 +228,7 @@ def _require_instance(argument: str, value: Any, cls: type) -> None:
         way_out = f"Wrap it with jaxeval.adapters.{adapter}."
     elif cls is Agent:
         way_out = f"{way_out[:-1]}, or wrap a function or a module with jaxeval.adapters."
-    raise TypeError(f"{argument} must be a jaxeval.{cls.__name__} or a pool of them, got {got}. {way_out}")
+    raise BadType(f"{argument} must be a jaxeval.{cls.__name__} or a pool of them, got {got}. {way_out}")
 
 
 def _seats(seat: Any, num_players: int) -> tuple[Seat, ...]:
@@ -236,13 +237,13 @@ def _seats(seat: Any, num_players: int) -> tuple[Seat, ...]:
     listed = seat if isinstance(seat, list) else [seat]
     teams = [tuple(one) if isinstance(one, tuple | list | range) else (one,) for one in listed]
     if not (teams and all(teams) and all(is_int(one) and 0 <= one < num_players for team in teams for one in team)):
-        raise ValueError(
+        raise BadValue(
             f"seat must be 'all' or a Python int from 0 to {num_players - 1}, got {seat!r}. A team is a tuple of "
             "those, and a list repeats the cases for each seat or team."
         )
     teams = [tuple(map(int, team)) for team in teams]
     if len(set(teams)) < len(teams) or any(len(set(team)) < len(team) for team in teams):
-        raise ValueError(f"seat={seat!r} names a seat or a team twice. Name each once.")
+        raise BadValue(f"seat={seat!r} names a seat or a team twice. Name each once.")
     return tuple(team[0] for team in teams) if all(map(is_int, listed)) else tuple(teams)
 
 

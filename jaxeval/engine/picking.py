@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jaxeval._errors import BadType
 from jaxeval._tracing.checks import users_code
 from jaxeval._tracing.programs import traced
 from jaxeval.core.step import Step
@@ -15,7 +16,7 @@ from jaxeval.engine.lane import Lane
 
 def is_recording(record: Any) -> bool:
     if not (record is None or isinstance(record, bool) or callable(record)):
-        raise TypeError(f"record must be True or a function that picks from a Step, got {record!r}.")
+        raise BadType(f"record must be True or a function that picks from a Step, got {record!r}.")
     return record is not None and record is not False
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 
+from jaxeval._errors import BadValue
 from jaxeval.core import trees
 from jaxeval.core.traced_game import OTHERS_WON
 from jaxeval.core.trees import Shapes
@@ -133,17 +134,17 @@ def _common_entries(first: dict[str, Shapes], second: dict[str, Shapes]) -> dict
     """Returns shapes that hold the entries of two loops."""
     if not trees.alike(first["metrics"], second["metrics"]):
         ours, theirs = (trees.describe(entries["metrics"]) for entries in (first, second))
-        raise ValueError(f"The tasks of one pool need the same metrics, got {ours} and {theirs}.")
+        raise BadValue(f"The tasks of one pool need the same metrics, got {ours} and {theirs}.")
 
     def require_same(a: Any, b: Any) -> Any:
         if not trees.alike(a, b):
-            raise ValueError(f"{trees.describe(a)} against {trees.describe(b)}")
+            raise BadValue(f"{trees.describe(a)} against {trees.describe(b)}")
         return a
 
     try:
         return trees.merge(require_same, first, second)
     except ValueError as error:
-        raise ValueError(
+        raise BadValue(
             f"The cases give arrays that do not fit in one result: {error}. Evaluate those seats or kinds apart, "
             "or pass record a function that keeps only what they have in common."
         ) from None

@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jaxeval._errors import BadType
 from jaxeval.core import trees
 from jaxeval.core.agent import Decision, TimeStep
 from jaxeval.core.traced_agent import AgentSettings, AgentShapes, TracedAgent
@@ -106,7 +107,7 @@ class AnyOf:
         return memories
 
     def summarize(self, records: PyTree, valid: jax.Array) -> PyTree:
-        raise TypeError("A simple agent has no history.")
+        raise BadType("A simple agent has no history.")
 
 
 def _is_simple(party: Party, kind: int) -> bool:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxeval._arguments import is_concrete
+from jaxeval._errors import BadValue
 from jaxeval.core.switching import RandomPeriod, Schedule, Switching
 from jaxeval.engine.keys import Purpose, Streams, key_for
 
@@ -17,7 +18,7 @@ def checked_switching(switching: Any, shape: tuple[int, int, int], num_opponents
         return switching
     if isinstance(switching, Schedule):
         if sum(switching.lengths) != shape[2]:
-            raise ValueError(
+            raise BadValue(
                 f"The schedule {list(switching.lengths)} sums to {sum(switching.lengths)} episodes, but num_episodes "
                 f"is {shape[2]}. Change one to match the other."
             )
@@ -25,14 +26,14 @@ def checked_switching(switching: Any, shape: tuple[int, int, int], num_opponents
     indices = switching if isinstance(switching, jax.Array) else np.asarray(switching)
     fits = indices.ndim == 3 and all(given in (1, wanted) for given, wanted in zip(indices.shape, shape, strict=True))
     if not fits or not jnp.issubdtype(indices.dtype, jnp.integer):
-        raise ValueError(
+        raise BadValue(
             f"switching must be a Schedule, a RandomPeriod or integer opponent indices of shape [case, run, episode] "
             f"= {shape}, in which an axis may be 1. Got dtype {indices.dtype} and shape {indices.shape}."
         )
     if is_concrete(indices):
         values = np.asarray(indices)
         if values.min() < 0 or values.max() >= num_opponents:
-            raise ValueError(
+            raise BadValue(
                 f"switching holds indices from {values.min()} to {values.max()}, but the pool has {num_opponents} "
                 f"opponents: keep them from 0 to {num_opponents - 1}."
             )

@@ -9,6 +9,7 @@ import numpy as np
 from flax import struct
 
 from jaxeval import Box, Env, Outcome, Pool
+from jaxeval._errors import BadValue
 from jaxeval.envs.tasks import task_pool
 
 __all__ = ["Point", "random_pool", "train_pool"]
@@ -50,7 +51,7 @@ class Point(Env):
 
     def reset(self, key: jax.Array) -> jax.Array:
         if (shape := jnp.asarray(self.goal).shape) != (2,):
-            raise ValueError(f"A goal has two coordinates, got shape {shape}. Wrap a batch in Pool.stacked.")
+            raise BadValue(f"A goal has two coordinates, got shape {shape}. Wrap a batch in Pool.stacked.")
         return jnp.zeros(2)
 
     def step(self, key: jax.Array, state: jax.Array, actions: tuple[jax.Array, ...]) -> tuple[jax.Array, Outcome]:

@@ -9,6 +9,7 @@ import numpy as np
 from flax import struct
 
 from jaxeval import Agent, Box, Decision, Env, Outcome, Pool, TimeStep
+from jaxeval._errors import BadValue
 from jaxeval.envs.tasks import task_pool
 
 __all__ = ["RotatedPoint", "blind", "eval_pool", "informed", "train_pool"]
@@ -67,7 +68,7 @@ class Homing(Agent):
         obs = timestep.obs
         if not isinstance(obs, dict):
             if self.knows_task:
-                raise ValueError("informed() reads the task id. Evaluate it on eval_pool() or train_pool().")
+                raise BadValue("informed() reads the task id. Evaluate it on eval_pool() or train_pool().")
             obs = {"env_obs": obs}
         guess = _angle_of(obs["task_obs"]) if self.knows_task else 0.0
         return Decision(_turned(-obs["env_obs"] / jnp.hypot(*obs["env_obs"]), -guess)), memory
@@ -95,7 +96,7 @@ def eval_pool(radius_noise: float = 0.2) -> Pool:
 
 def _pool(modes: Mapping[str, Sequence[int]], radius_noise: float) -> Pool:
     if not 0 <= radius_noise < 1:
-        raise ValueError(f"radius_noise must be at least 0 and below 1, got {radius_noise}.")
+        raise BadValue(f"radius_noise must be at least 0 and below 1, got {radius_noise}.")
     return task_pool({task: RotatedPoint(_angle_of(task), float(radius_noise)) for task in range(2, 10)}, modes)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxeval import Env, Pool, Wrapper
+from jaxeval._errors import BadValue
 
 __all__ = ["task_pool"]
 
@@ -33,10 +34,10 @@ def task_pool(tasks: Mapping[int, Env] | Sequence[Env], modes: Mapping[str, Sequ
     by_id = tasks if isinstance(tasks, Mapping) else dict(enumerate(tasks))
     for mode, ids in modes.items():
         if len(ids) == 0:
-            raise ValueError(f"The mode {mode!r} has no task. Give it one, or leave it out.")
+            raise BadValue(f"The mode {mode!r} has no task. Give it one, or leave it out.")
         for task in ids:
             if not isinstance(task, numbers.Integral) or task not in by_id:
-                raise ValueError(f"The mode {mode!r} has the task id {task!r}, but the ids are {sorted(by_id)}.")
+                raise BadValue(f"The mode {mode!r} has the task id {task!r}, but the ids are {sorted(by_id)}.")
     members = [(mode, index, task) for index, (mode, ids) in enumerate(modes.items()) for task in ids]
     return Pool.of(
         [Task(by_id[task], np.int32(task), np.int32(index)) for _, index, task in members],

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from flax import struct
 
 from jaxeval._arguments import positive_int
+from jaxeval._errors import BadValue
 
 __all__ = ["VisitBonus", "VisitStatistics", "visit_statistics"]
 
@@ -26,7 +27,7 @@ class VisitBonus(struct.PyTreeNode):
 
     def __post_init__(self) -> None:
         if self.per not in ("step", "episode", "interaction"):
-            raise ValueError(f"VisitBonus.per must be 'step', 'episode' or 'interaction', got {self.per!r}.")
+            raise BadValue(f"VisitBonus.per must be 'step', 'episode' or 'interaction', got {self.per!r}.")
         length = positive_int("episodes_per_interaction", self.episodes_per_interaction)
         object.__setattr__(self, "episodes_per_interaction", length)
 

@@ -9,6 +9,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxeval._arguments import is_concrete
+from jaxeval._errors import BadValue
 from jaxeval.ratings.tables import checked, checked_number, in_float64, unless_bad
 
 POINTS = 400 / math.log(10)
@@ -34,7 +35,7 @@ def bradley_terry(wins: ArrayLike, draws: ArrayLike | None = None, *, prior: Arr
     won = checked("wins", wins, counts=True)
     drawn = np.zeros(won.shape) if draws is None else checked("draws", draws, counts=True)
     if drawn.shape != won.shape or (is_concrete(drawn) and not np.allclose(drawn, drawn.T)):
-        raise ValueError(f"draws must be a symmetric table of shape {won.shape}. Count each draw for both players.")
+        raise BadValue(f"draws must be a symmetric table of shape {won.shape}. Count each draw for both players.")
     return in_float64(_fit, won, drawn, checked_number("prior", prior))
 
 

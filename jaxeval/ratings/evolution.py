@@ -9,6 +9,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxeval._arguments import is_concrete, positive_int
+from jaxeval._errors import BadValue
 from jaxeval.ratings.tables import MOST_PLAYERS, checked, checked_number, in_float64, unless_bad
 
 _STAGES = 6
@@ -30,7 +31,7 @@ def alpha_rank(
         return in_float64(_one_population, checked("payoffs", payoffs), alpha, m)
     rows, columns = checked("payoffs", payoffs, square=False), checked("column_payoffs", column_payoffs, square=False)
     if rows.shape != columns.shape or rows.size > MOST_PLAYERS:
-        raise ValueError(
+        raise BadValue(
             f"Both tables must be [row, column] with one shape and up to {MOST_PLAYERS:,} pairs, "
             f"got {rows.shape} and {columns.shape}."
         )

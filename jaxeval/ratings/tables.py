@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxeval._arguments import is_concrete
+from jaxeval._errors import BadValue
 from jaxeval._jax_versions import enable_x64, require_local_x64, require_sound_cache
 
 MOST_PLAYERS = 2500
@@ -19,20 +20,20 @@ def checked(name: str, given: Any, *, square: bool = True, counts: bool = False)
     table = np.asarray(given, float) if all(map(is_concrete, jax.tree.leaves(given))) else jnp.asarray(given)
     if table.ndim != 2 or not table.size or (square and table.shape[0] != table.shape[1]):
         wanted = "[player, player], with the same players both ways" if square else "[row, column]"
-        raise ValueError(f"{name} must be a table {wanted}, got shape {table.shape}.")
+        raise BadValue(f"{name} must be a table {wanted}, got shape {table.shape}.")
     if square and len(table) > MOST_PLAYERS:
-        raise ValueError(f"{name} has {len(table):,} players, and the limit is {MOST_PLAYERS:,}. Rate a part of them.")
+        raise BadValue(f"{name} has {len(table):,} players, and the limit is {MOST_PLAYERS:,}. Rate a part of them.")
     if counts:
         table = (np if is_concrete(table) else jnp).where(np.eye(len(table), dtype=bool), 0, table)
     if is_concrete(table) and len(bad := np.argwhere(~np.isfinite(table) | (counts & (table < 0)))):
         way_out = "Count 0 for a pair that has not met" if counts else "Play every pair: none can be taken for a draw"
-        raise ValueError(f"{name}{bad[0].tolist()} is {table[tuple(bad[0])]}. {way_out}.")
+        raise BadValue(f"{name}{bad[0].tolist()} is {table[tuple(bad[0])]}. {way_out}.")
     return table
 
 
 def checked_number(name: str, value: Any, least: float = 0) -> Any:
     if np.shape(value) or (is_concrete(value) and not value >= least):
-        raise ValueError(f"{name} must be one number of {least} or more, got {value!r}.")
+        raise BadValue(f"{name} must be one number of {least} or more, got {value!r}.")
     return value
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxeval._errors import BadValue
 from jaxeval._io.files import atomic_write
 from jaxeval.results.axes import CHECKPOINT, SEED, further_axes
 from jaxeval.results.result import Result
@@ -30,9 +31,9 @@ def save_marl_eval(
             default, the last checkpoint stands in.
     """
     if not results or any("," in name for name in results):
-        raise ValueError(f"marl-eval needs one or more algorithms with no comma in their names, got {list(results)}.")
+        raise BadValue(f"marl-eval needs one or more algorithms with no comma in their names, got {list(results)}.")
     if absolute is not None and absolute.keys() != results.keys():
-        raise ValueError(f"absolute needs the algorithms {list(results)}, got {list(absolute)}.")
+        raise BadValue(f"absolute needs the algorithms {list(results)}, got {list(absolute)}.")
     first = next(iter(results.values()))
     steps = dict(first.labels_by_axis).get(CHECKPOINT, (0,)) if steps is None else steps
     tasks, layout = first.cases.titles, _layout(first)
@@ -47,14 +48,14 @@ def save_marl_eval(
     for algorithm, result in results.items():
         by_axis = further_axes(result)
         if others := [name for name in by_axis if name != CHECKPOINT]:
-            raise ValueError(f"marl-eval knows only seeds and checkpoints. Pick one {others[0]} with select.")
+            raise BadValue(f"marl-eval knows only seeds and checkpoints. Pick one {others[0]} with select.")
         count = len(by_axis.get(CHECKPOINT, [0]))
         if count != len(steps):
-            raise ValueError(f"{algorithm} has {count} checkpoints, but steps gives {len(steps)} training steps.")
+            raise BadValue(f"{algorithm} has {count} checkpoints, but steps gives {len(steps)} training steps.")
         checkpoints = [result.at_checkpoint(i) for i in range(count)] if by_axis else [result]
         final = checkpoints[-1] if absolute is None else absolute[algorithm]
         if further_axes(final) or any(_layout(one) != layout for one in (result, final)):
-            raise ValueError(
+            raise BadValue(
                 f"marl-eval needs the same game, cases, metrics and number of {first.unit}s throughout, and one "
                 f"checkpoint in absolute, but {algorithm} differs."
             )
@@ -83,7 +84,7 @@ def _episodes(result: Result) -> dict[str, np.ndarray]:
     scalars = {name: values for name, values in result.metrics.items() if values.shape == result.returns.shape}
     for name in scalars:
         if "step_count" in name.lower():
-            raise ValueError(
+            raise BadValue(
                 f"marl-eval takes any name with step_count in it for its own counter, so it would misread the metric "
                 f"{name!r}. Rename it or leave it out, with result.replace(metrics=...)."
             )
@@ -92,7 +93,7 @@ def _episodes(result: Result) -> dict[str, np.ndarray]:
         by_seed = arranged(np.asarray(values), result.axes)
         by_unit[name] = by_seed.swapaxes(1, 2) if SEED in result.axes else by_seed[0, :, :, None]
         if not np.isfinite(values).all():
-            raise ValueError(f"JSON cannot hold the non-finite {name} of some episodes. See result.invalid.")
+            raise BadValue(f"JSON cannot hold the non-finite {name} of some episodes. See result.invalid.")
     return by_unit
 
 
@@ -100,7 +101,5 @@ def _require_distinct(what: str, names: Iterable[str]) -> None:
     seen = set()
     for name in names:
         if name.lower() in seen:
-            raise ValueError(
-                f"marl-eval ignores letter case, so it would merge the {what} called {name!r}. Rename one."
-            )
+            raise BadValue(f"marl-eval ignores letter case, so it would merge the {what} called {name!r}. Rename one.")
         seen.add(name.lower())

@@ -9,6 +9,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxeval import stats
+from jaxeval._errors import BadType, BadValue
 from jaxeval._io.text import counted, printable
 from jaxeval._tracing.likeness import has_digests, likeness
 from jaxeval.report.figure_style import add_legend, axes_or_new, line_with_band, literal, plain
@@ -57,7 +58,7 @@ def plot_adaptation(
         ax: where to draw. By default, in a new figure.
     """
     if percentiles is not None and (np.shape(percentiles) != (2,) or not 0 <= percentiles[0] < percentiles[1] <= 100):
-        raise ValueError(f"percentiles must be a lower and a higher one, such as (10, 90), got {percentiles!r}.")
+        raise BadValue(f"percentiles must be a lower and a higher one, such as (10, 90), got {percentiles!r}.")
     named, ax, handles, switches = _named(results), axes_or_new(ax), {}, set()
     for name, result in named.items():
         scores = scores_of(result, metric, by_episode=True)
@@ -108,7 +109,7 @@ def plot_cases(
     first = next(iter(named.values()))
     titles, many = first.cases.titles, len(first.cases) > _MOST_LABELS
     if any(result.cases.titles != titles for result in named.values()):
-        raise ValueError("The results have different cases. Plot them on axes of their own.")
+        raise BadValue("The results have different cases. Plot them on axes of their own.")
     ax, handles = axes_or_new(ax, 4 if many else 1.5 + 0.25 * len(titles)), dict[str, Any]()
     rows = np.argsort(np.argsort(-np.asarray(first.scores(metric)).mean(0))) if many else np.arange(len(titles))
     for i, (name, result) in enumerate(named.items()):
@@ -159,7 +160,7 @@ def plot_sweep(
         parts = {"": result} if x.shape == (result.cases.num_members,) else result.by_group()
         for group, part in parts.items():
             if x.shape != (part.cases.num_members,):
-                raise ValueError(
+                raise BadValue(
                     f"strengths has the shape {x.shape}. Give a number for each of the {result.cases.num_members} "
                     "members of the pool, or for each member of a group, or the name of an axis."
                 )
@@ -181,7 +182,7 @@ def _sweep_over_members(result: Result, x: np.ndarray, metric: str | None, confi
         digests = np.asarray(result.digests)[..., : result.cases.num_members, :]
         found = likeness(digests, np.roll(digests, 1, -2))
         if found["games"].differs.any() and found["opponents"].differs.any():
-            raise ValueError(
+            raise BadValue(
                 "Each strength met another opponent, since pools pair up member by member. For every strength with "
                 "every opponent, map evaluate over the strengths with jax.vmap, and give plot_sweep that axis's name."
             )
@@ -194,7 +195,7 @@ def _sweep_along_axis(result: Result, axis: str, metric: str | None, confidence:
     """Likewise."""
     further = further_axes(result)
     if list(further) != [axis] or not all(isinstance(label, int | float) for label in further[axis]):
-        raise ValueError(
+        raise BadValue(
             f"A sweep along {axis!r} needs that axis, labelled with numbers, and no other but seeds. The result has "
             f"{further}. Label it as in result.with_axes({axis}=strengths), and pick from others with select."
         )
@@ -221,7 +222,7 @@ def plot_cross_play(
         ax: where to draw. By default, in a new figure.
     """
     if order is not None and order.names != cross_play.agents:
-        raise ValueError("order must come from cross_play.ratings() of the same agents.")
+        raise BadValue("order must come from cross_play.ratings() of the same agents.")
     rows = np.arange(len(cross_play.agents)) if order is None else np.argsort(order.rank, kind="stable")
     columns = rows if cross_play.is_league else np.arange(len(cross_play.opponents))
     means = np.asarray(cross_play.matrix(metric, seat=seat).estimate)[np.ix_(rows, columns)]
@@ -262,7 +263,7 @@ def plot_ratings(board: Leaderboard, steps: Mapping[str, float] | None = None, *
     """
     place_of, rating = {name: place for place, name in enumerate(board.names)}, board.rating
     if unknown := [name for name in steps or () if name not in place_of]:
-        raise ValueError(f"steps has {unknown[0]!r}, which is not among the agents. Map their names to numbers.")
+        raise BadValue(f"steps has {unknown[0]!r}, which is not among the agents. Map their names to numbers.")
     x: Mapping[str, float] = steps or place_of
     names, ax = sorted(x, key=x.__getitem__), axes_or_new(ax)
     line_with_band(ax, [x[name] for name in names], jax.tree.map(lambda one: one[[*map(place_of.get, names)]], rating))
@@ -304,7 +305,7 @@ def plot_profiles(
     if isinstance(scores, Study):
         return plot_study_profiles(scores, thresholds, checkpoint, confidence, ax)
     if scores is None or thresholds is None:
-        raise TypeError("plot_profiles takes a study; or a key, a dict of [run, task] scores, and the thresholds.")
+        raise BadType("plot_profiles takes a study; or a key, a dict of [run, task] scores, and the thresholds.")
     ax, handles, levels = axes_or_new(ax), {}, np.sort(np.asarray(thresholds))
 
     def profile(sample: jax.Array) -> jax.Array:
@@ -332,7 +333,7 @@ def plot_latents(latents: ArrayLike, names: Sequence[str], *, ax: "Axes | None" 
     """
     points = np.asarray(latents, float)
     if points.ndim != 3 or len(points) != len(names) or points.shape[2] < 2 or not np.isfinite(points).all():
-        raise ValueError(
+        raise BadValue(
             f"latents must be finite and [case, sample, feature], with the {len(names)} cases that are named and two "
             f"or more features. Got shape {points.shape}."
         )
@@ -357,13 +358,13 @@ def _level_line(ax: "Axes", name: Any, level: float) -> None:
 def _named(results: Result | Mapping[str, Result]) -> Mapping[str, Result]:
     named = results if isinstance(results, Mapping) else {results.protocol.agent: results}
     if not named:
-        raise ValueError("There is no result to plot. Pass one, or a dict of them by name.")
+        raise BadValue("There is no result to plot. Pass one, or a dict of them by name.")
     return named
 
 
 def _require_one_number(further: tuple[int, ...], metric: str | None) -> None:
     if further:
-        raise ValueError(
+        raise BadValue(
             f"A plot needs one number an episode, but {metric_title(metric)!r} has the axes {further} too. "
             "Pick a checkpoint with result.at_checkpoint or result.select, or a scalar metric."
         )

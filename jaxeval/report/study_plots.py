@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jaxeval._errors import BadType, BadValue
 from jaxeval._io.extras import import_extra
 from jaxeval._io.text import printable
 from jaxeval.report.figure_style import add_legend, axes_or_new, line_with_band, literal, width_of, with_names, wrapped
@@ -66,10 +67,10 @@ def plot_learning(
     if not isinstance(source, Study):
         return _plot_results(source if isinstance(source, Mapping) else {"": source}, metric, confidence, ax)
     if metric is not None or ax is not None:
-        raise ValueError("A study has its own metric and makes its own figure. Leave out metric and ax.")
+        raise BadValue("A study has its own metric and makes its own figure. Leave out metric and ax.")
     panels = [(game, source._metric, "step", curves_of_game(source, game, confidence)) for game in source.games]
     if all(curve.x is None for *_, curves in panels for curve in curves.values()):
-        raise ValueError("The study has no checkpoints. Name that axis, as in with_axes('seed', checkpoint=steps).")
+        raise BadValue("The study has no checkpoints. Name that axis, as in with_axes('seed', checkpoint=steps).")
     if statistic is not None and source._is_normalized and len(source.games) > 1:
         curves, as_shares = aggregate_curves(source, statistic, confidence)
         title = f"All games: {aggregates.title_of(statistic)}"
@@ -155,7 +156,7 @@ def plot_improvement(
         name: study._sample(name, checkpoint) for name in (*study.methods, *([] if method is None else [method]))
     }
     if len(samples) < 2:
-        raise ValueError("The probability of improvement needs two methods. Add one to the study.")
+        raise BadValue("The probability of improvement needs two methods. Add one to the study.")
     if method is None:
         pairs = list(itertools.combinations(study.methods, 2))
         names, title = [wrapped(f"{first} > {second}") for first, second in pairs], "Probability of improvement"
@@ -188,7 +189,7 @@ def _plot_results(named: Mapping[str, Result], metric: str | None, confidence: f
     curves = {}
     for name, result in named.items():
         if not isinstance(result, Result) or CHECKPOINT not in result.axes:
-            raise ValueError(
+            raise BadValue(
                 "plot_learning needs a study, or results with a checkpoint axis. Name it, as in "
                 "result.with_axes('seed', checkpoint=steps)."
             )
@@ -197,7 +198,7 @@ def _plot_results(named: Mapping[str, Result], metric: str | None, confidence: f
             entry = dict(zip(others, labels, strict=True))
             band = result.select(**entry).interval(metric, confidence=confidence)
             if band.estimate.ndim > 1:
-                raise ValueError(f"A plot needs one number an episode, which {metric!r} is not. Draw another metric.")
+                raise BadValue(f"A plot needs one number an episode, which {metric!r} is not. Draw another metric.")
             title = ", ".join([*filter(None, [str(name)]), *(f"{axis} {label}" for axis, label in entry.items())])
             curves[title] = Curve(result.axis_labels[CHECKPOINT], band)
     ax = axes_or_new(ax)
@@ -287,4 +288,4 @@ def _legend_size(names: Sequence[str], width: float) -> tuple[int, float]:
 
 def _require_study(study: Any) -> None:
     if not isinstance(study, Study):
-        raise TypeError(f"This plot takes a study, got a {type(study).__name__}. Make one with Study or load_study.")
+        raise BadType(f"This plot takes a study, got a {type(study).__name__}. Make one with Study or load_study.")

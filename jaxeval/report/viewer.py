@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxeval._errors import BadType, BadValue
 from jaxeval._io.extras import import_extra
 from jaxeval._io.files import atomic_write
 from jaxeval._io.text import printable
@@ -29,7 +30,7 @@ def save_gif(path: str | os.PathLike[str], env: Env, states: Any, *, steps_per_s
         steps_per_second: up to 50.
     """
     if not 0 < steps_per_second <= 50:
-        raise ValueError(f"A GIF shows more than 0 and up to 50 steps a second, got {steps_per_second}.")
+        raise BadValue(f"A GIF shows more than 0 and up to 50 steps a second, got {steps_per_second}.")
     image, env = import_extra("PIL.Image", "plot"), _on_host(env, states)
     frames = (image.fromarray(env.render_rgb(state)) for episode in _episodes(states) for state in episode)
     with atomic_write(path) as file:
@@ -40,7 +41,7 @@ def save_svg(path: str | os.PathLike[str], env: Env, states: Any) -> None:
     """Writes an episode of a pgx game as an animated SVG, since pgx draws no pixels. The arguments are `save_gif`'s."""
     game: Any = _on_host(env, states)
     if not derives_from(getattr(game, "game", None), "pgx"):
-        raise ValueError("Only the games of pgx draw an SVG. Save a GIF, with report.save_gif or --gif.")
+        raise BadValue("Only the games of pgx draw an SVG. Save a GIF, with report.save_gif or --gif.")
     frames = [game.library_state(state) for episode in _episodes(states) for state in episode]
     with tempfile.TemporaryDirectory() as folder, atomic_write(path) as file:
         draft = Path(folder, "game.svg")
@@ -68,7 +69,7 @@ def _on_host(env: Any, states: Any) -> Env:
     if isinstance(states, Result) and isinstance(env, Pool | list | dict):
         env = pooled(env, "env")[int(states.cases.pool_indices[0])]
     if not hasattr(env, "render_text"):
-        raise TypeError(f"env must be one game, got a {type(env).__name__}. From a pool of tasks, pass tasks[case].")
+        raise BadType(f"env must be one game, got a {type(env).__name__}. From a pool of tasks, pass tasks[case].")
     return jax.device_get(env)
 
 
@@ -83,7 +84,7 @@ def _episodes(states: Any) -> list[list[Any]]:
     if not isinstance(states, Result):
         return [_unstacked(states)]
     if states.returns.shape[:-1] != (1, 1):
-        raise ValueError("A viewer shows one run. Pick an episode with result.states(), or a run with replay.")
+        raise BadValue("A viewer shows one run. Pick an episode with result.states(), or a run with replay.")
     return [_unstacked(states.states(0, 0, episode)) for episode in range(states.returns.shape[-1])]
 
 
@@ -91,5 +92,5 @@ def _unstacked(states: Any) -> list[Any]:
     leaves, structure = jax.tree.flatten(jax.device_get(states))
     counts = {np.shape(leaf)[:1] for leaf in leaves}
     if len(counts) != 1 or counts & {(), (0,)}:
-        raise ValueError("states need one leading axis of steps on every leaf. Get them from result.states().")
+        raise BadValue("states need one leading axis of steps on every leaf. Get them from result.states().")
     return [jax.tree.unflatten(structure, [leaf[step] for leaf in leaves]) for step in range(len(leaves[0]))]

@@ -15,6 +15,7 @@ import numpy as np
 from flax import struct
 
 from jaxeval._arguments import is_concrete
+from jaxeval._errors import BadType, BadValue
 
 if TYPE_CHECKING:
     from jaxeval.results.result import Result
@@ -69,13 +70,13 @@ def require_named(result: "Result") -> None:
     """Refuses leading axes without a name, since what may be averaged depends on it."""
     leading = result.returns.shape[: -len(EPISODE_AXES)]
     if len(leading) != len(result.axes):
-        raise ValueError(
+        raise BadValue(
             f"The result has the leading axes {leading}, with the names {result.axes}. Say what they "
             "are, as in result.with_axes('seed') or result.with_axes('seed', checkpoint=steps)."
         )
     for name, labels in result.labels_by_axis:
         if len(labels) != (size := leading[result.axes.index(name)]):
-            raise ValueError(f"The axis {name!r} has {size} entries and {len(labels)} labels. Cut it with select.")
+            raise BadValue(f"The axis {name!r} has {size} entries and {len(labels)} labels. Cut it with select.")
 
 
 def labels_of(result: "Result") -> dict[str, tuple[Label, ...]]:
@@ -108,7 +109,7 @@ def named(result: "Result", names: Sequence[str], labels: Mapping[str, Any]) -> 
     elif has_agents and len(order) in (len(leading) + 1, len(leading) + 1 - len(result.axes)):
         return _with_agents_as_axis(result, order, given)
     else:
-        raise ValueError(
+        raise BadValue(
             f"The result has the leading axes {leading}, and got the names {tuple(order)}. Give one name for each, "
             "outermost first. One more may name the members of a pool that was passed as the agent, if no other pool "
             "was. For every seed with every opponent, use cross_play(...).with_axes('seed')."
@@ -148,13 +149,13 @@ def first_run_of(result: "Result") -> Any:
 def require_new_names(names: Sequence[Any]) -> None:
     for index, name in enumerate(names):
         if not isinstance(name, str) or not name or name in (*_TAKEN_NAMES, *names[:index]):
-            raise ValueError(
+            raise BadValue(
                 f"An axis cannot be called {name!r}. Give each a name of its own, other than {', '.join(_TAKEN_NAMES)}."
                 " Independent training runs are 'seed'."
             )
         meant = name.lower().removesuffix("s")
         if meant in (SEED, CHECKPOINT) and name != meant:
-            raise ValueError(f"An axis called {name!r} would not count as {meant}s. Call it {meant!r}.")
+            raise BadValue(f"An axis called {name!r} would not count as {meant}s. Call it {meant!r}.")
 
 
 def as_labels(axis: str, given: Any, size: int) -> tuple[Label, ...] | None:
@@ -162,13 +163,13 @@ def as_labels(axis: str, given: Any, size: int) -> tuple[Label, ...] | None:
     if given is None:
         return None
     if not all(map(is_concrete, jax.tree.leaves(given))):
-        raise TypeError(f"The labels of {axis!r} are traced. Pass a list or a NumPy array, or label outside jit.")
+        raise BadType(f"The labels of {axis!r} are traced. Pass a list or a NumPy array, or label outside jit.")
     if isinstance(given, str) or not hasattr(given, "__len__") or getattr(given, "ndim", 1) == 0 or len(given) != size:
-        raise ValueError(f"The axis {axis!r} has {size} entries, and needs a list of as many labels. Got {given!r}.")
+        raise BadValue(f"The axis {axis!r} has {size} entries, and needs a list of as many labels. Got {given!r}.")
     labels = tuple(map(as_label, np.asarray(given) if isinstance(given, jax.Array) else given))
     if len(set(labels)) < size:
         twice = next(label for label in labels if labels.count(label) > 1)
-        raise ValueError(f"The axis {axis!r} has the label {twice!r} twice. Give each entry its own.")
+        raise BadValue(f"The axis {axis!r} has the label {twice!r} twice. Give each entry its own.")
     return labels
 
 
@@ -180,7 +181,7 @@ def as_label(value: Any) -> Label:
     if isinstance(value, np.generic):
         value = float(str(value)) if value.dtype.kind == "f" else value.item()  # 3e-4 stays 3e-4 in float32.
     if not isinstance(value, int | float | str | None) or value != value:
-        raise TypeError(f"A label is a number, a text, None or a tuple of those, got {value!r}.")
+        raise BadType(f"A label is a number, a text, None or a tuple of those, got {value!r}.")
     return value
 
 
@@ -191,7 +192,7 @@ def position_of(axis: str, labels: Sequence[Any], wanted: Any) -> int:
     for position, one in enumerate(labels):
         if isinstance(one, float) and isinstance(label, float) and math.isclose(one, label, rel_tol=1e-6):
             return position
-    raise ValueError(f"There is no {axis} {label!r}. Choose from {listed(labels)}.")
+    raise BadValue(f"There is no {axis} {label!r}. Choose from {listed(labels)}.")
 
 
 def listed(labels: Sequence[Any]) -> str:

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from jaxeval import stats
+from jaxeval._errors import BadType, BadValue
 from jaxeval._io.table import ShownAsTable, Table
 from jaxeval._tracing.checks import own_code
 from jaxeval.results.alike import SAME_CASES, first_difference, likeness_of, met_other_opponents, unlike_play
@@ -84,7 +85,7 @@ def compare(
         ```
     """
     if not isinstance(metric, str | None):
-        raise TypeError("Each result has values of its own, so metric must be a name. Put an array among its metrics.")
+        raise BadType("Each result has values of its own, so metric must be a name. Put an array among its metrics.")
     ours, theirs = scores_of(first, metric), scores_of(second, metric)
     _require_comparable(first, second, metric)
     pairing_notes = _pairing_notes(first, second, allow_unlike)
@@ -124,7 +125,7 @@ def _pairing_notes(first: Result, second: Result, allow_unlike: bool) -> list[st
         for one in unlike_play(first, second)
     ]
     if notes and not allow_unlike:
-        raise ValueError(
+        raise BadValue(
             f"{notes[0]} If that is meant, pass allow_unlike=True, or --allow-unlike on the command line. To compare "
             "each agent with copies of itself, evaluate with opponents='self'."
         )
@@ -152,7 +153,7 @@ def _require_comparable(first: Result, second: Result, metric: str | None) -> No
     if difference is None and met_other_opponents(first, second):
         difference = "the opponents that were met, one array against another"
     if difference is not None:
-        raise ValueError(
+        raise BadValue(
             f"The results cannot be paired: they differ in {difference}. Evaluate both the "
             "same way, or give stats.bootstrap a tuple of their scores for an unpaired comparison."
         )

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from jaxeval._arguments import is_int, positive_int
+from jaxeval._errors import BadValue
 from jaxeval.core.step import Step
 from jaxeval.core.trees import PyTree
 from jaxeval.results import axes, parts
@@ -24,7 +25,7 @@ def worst_episodes(
     part = parts.selected(result, among)
     values = np.asarray(values_of(part, metric))
     if values.ndim != len(axes.EPISODE_AXES):
-        raise ValueError(
+        raise BadValue(
             f"worst needs one number for each [case, run, episode], but got the shape {values.shape}. Pick one entry "
             "of each leading axis with select, and a scalar metric."
         )
@@ -39,10 +40,10 @@ def recorded_states(result: "Result", case: int, run: int, episode: int) -> PyTr
     """Does `Result.states`."""
     fields = vars(result.trajectory) if isinstance(result.trajectory, Step) else result.trajectory
     if not isinstance(fields, dict) or fields.get("state") is None or "valid" not in fields:
-        raise ValueError("No states were recorded. Evaluate with record=True, or pick a dict with state and valid.")
+        raise BadValue("No states were recorded. Evaluate with record=True, or pick a dict with state and valid.")
     at, shape = (case, run, episode), result.returns.shape
     if len(shape) != len(at) or not all(is_int(i) and 0 <= i < size for i, size in zip(at, shape, strict=True)):
-        raise ValueError(f"There is no [case, run, episode] {list(at)} in a result of shape {shape}.")
+        raise BadValue(f"There is no [case, run, episode] {list(at)} in a result of shape {shape}.")
     states, kinds = fields["state"], result.cases.task_kinds
     # Several kinds of task have their states in a dict, unless the function that recorded them has picked one.
     if kinds is not None and isinstance(states, dict):
@@ -54,14 +55,14 @@ def recorded_states(result: "Result", case: int, run: int, episode: int) -> PyTr
 def _require_replayable(result: "Result") -> None:
     """Refuses a result whose indices would have `replay` play other episodes."""
     if result.choice is not None:
-        raise ValueError(
+        raise BadValue(
             "best leaves out runs, so replay would play other episodes for these indices. Ask the whole result, as in "
             f"result.worst({result.choice.axis}=best.chosen)."
         )
     cases = result.cases
     has_own_keys = np.all(np.asarray(axes.key_indices(result)) == np.arange(len(cases)))
     if not has_own_keys or not np.array_equal(cases.pool_indices, np.arange(cases.num_members)):
-        raise ValueError(
+        raise BadValue(
             "These are not the cases of one call of evaluate, so replay would play other episodes for their indices. "
             "Ask the whole result, as in result.worst(group='unseen'). For a pair from a league or a cross-play, "
             "evaluate the two."

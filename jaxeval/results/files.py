@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxeval._errors import BadValue
 from jaxeval._io import archive
 from jaxeval._io.archive import Kind, Stored
 from jaxeval.core.history import History, HistorySpec
@@ -51,7 +52,7 @@ def _from_version_1(result: Stored) -> Stored:
     indices = cases["indices"] or range(cases["num_members"])
     cases["pool_size"] = size = 1 + max(max(indices), 0 if switches is None else int(switches.max()))
     if size > 2**27:
-        raise ValueError("its pool has an impossible size")
+        raise BadValue("its pool has an impossible size")
     named = dict(zip(indices, cases["names"] or (), strict=False))
     cases["pool_names"] = tuple(named.get(index, str(index)) for index in range(size)) if named else None
     cases["task_kinds"] = _task_kinds(result.fields["trajectory"], result.fields["returns"].ndim - 3, len(indices))
@@ -123,7 +124,7 @@ def read_cross_play(path: str | os.PathLike[str]) -> dict[str, Any]:
             is_symmetric = pairs == sorted((column, row) for row, column in pairs)
             fits = is_symmetric and len(digests) == len(fields["is_fixed"]) == len(agents) == len(set(cases.groups))
         if not fits or not fields.keys() <= {"result", "agents", "opponents", "is_league", "digests", "is_fixed"}:
-            raise ValueError("its arrays and names differ in size")
+            raise BadValue("its arrays and names differ in size")
 
     return archive.read(path, _CROSS_PLAY, check)
 
@@ -131,7 +132,7 @@ def read_cross_play(path: str | os.PathLike[str]) -> dict[str, Any]:
 def _check(fields: dict[str, Any]) -> None:
     shape, cases, digests = fields["returns"].shape, fields["cases"], fields.get("digests")
     if not (isinstance(cases, Cases) and isinstance(fields["protocol"], Protocol) and fields["key_data"].size):
-        raise ValueError("it holds no result")
+        raise BadValue("it holds no result")
     str(fields.get("stopping"))  # It fails for an unknown reason.
     sizes = dict(zip(reversed(fields.get("axes", ())), reversed(shape[:-3]), strict=False))
     per_episode = [fields[name] for name in ("lengths", "truncated", "invalid", "seat_returns")]
@@ -147,4 +148,4 @@ def _check(fields: dict[str, Any]) -> None:
         or not (fields.get("return_bounds") is None or fields["return_bounds"].shape == (*shape[:-2], 2))
         or any(len(labels) != sizes[name] for name, labels in fields.get("labels_by_axis", ()))
     ):
-        raise ValueError("its arrays and names differ in size")
+        raise BadValue("its arrays and names differ in size")

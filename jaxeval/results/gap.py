@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxeval._errors import BadValue
 from jaxeval._io.table import Column, ShownAsTable, Table
 from jaxeval._io.text import counted
 from jaxeval.results.axes import further_axes
@@ -42,7 +43,7 @@ def gap_of(by_pair: Scores, metric: str | None, confidence: float) -> Gap:
     """Takes scores whose cases are `[agent, opponent]`."""
     result = by_pair.result
     if further_axes(result) or by_pair.means.ndim > 4:
-        raise ValueError("gap needs one number for each pair. Select one entry of each axis, and a scalar metric.")
+        raise BadValue("gap needs one number for each pair. Select one entry of each axis, and a scalar metric.")
     by_run = average(by_pair.means, 0)
     count, bounds = by_run.shape[1], (by_pair.bounds[0].min(), by_pair.bounds[1].max())
     own_by_run = jnp.diagonal(by_run, 0, 1, 2).mean(1)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxeval._arguments import is_concrete
+from jaxeval._errors import BadType, BadValue
 from jaxeval._tracing.checks import own_code
 from jaxeval._tracing.likeness import has_digests
 from jaxeval.results import axes
@@ -33,7 +34,7 @@ def concatenate(results: Iterable[Result]) -> Result:
         for before, after in itertools.pairwise(parts):
             end = _start(before) + before.returns.shape[-2]
             if _start(after) != end:
-                raise ValueError(
+                raise BadValue(
                     f"The runs {'overlap' if _start(after) < end else 'leave a gap'}: one result ends with run "
                     f"{end - 1:,}, and the next starts at {_start(after):,}. Evaluate that one with first_run={end}."
                 )
@@ -67,9 +68,9 @@ def stack(results: Mapping[Any, Result] | Iterable[Result], axis: str, *, allow_
         axes.require_named(part)
         which = f"The results of {axis} {labels[0]!r} and {label!r}"
         if difference := first_difference(parts[0], part, (*SAME_CASES, "numbers of runs", *SAME_ARRAYS)):
-            raise ValueError(f"{which} differ in {difference}. Evaluate them the same way.")
+            raise BadValue(f"{which} differ in {difference}. Evaluate them the same way.")
         if not allow_unlike and (differences := unlike_play(parts[0], part)):
-            raise ValueError(f"{which} are not alike: {differences[0]}. If that is meant, pass allow_unlike=True.")
+            raise BadValue(f"{which} are not alike: {differences[0]}. If that is meant, pass allow_unlike=True.")
 
     def stacked(own: tuple[str, ...], *leaves: Any) -> Any:
         return axes.joined([leaf[None] for leaf in leaves], 0)
@@ -83,7 +84,7 @@ def stack(results: Mapping[Any, Result] | Iterable[Result], axis: str, *, allow_
 def _as_list(caller: str, results: Any) -> list[Result]:
     parts = [] if isinstance(results, Result) else list(results)
     if not parts or not all(isinstance(part, Result) for part in parts):
-        raise TypeError(f"{caller} takes a list of one or more results of evaluate.")
+        raise BadType(f"{caller} takes a list of one or more results of evaluate.")
     return parts
 
 
@@ -110,7 +111,7 @@ def _with_first_run_as_array(result: Result) -> Result:
 def _start(part: Result) -> int:
     starts = np.unique(first_run_of(part))
     if len(starts) > 1:
-        raise ValueError("A result was mapped over first_run. Take it apart with jax.tree.map, and pass a list.")
+        raise BadValue("A result was mapped over first_run. Take it apart with jax.tree.map, and pass a list.")
     return int(starts[0])
 
 
@@ -124,7 +125,7 @@ def _require_one_evaluation(first: Result, other: Result) -> None:
         elif differing:
             difference = f"the values of their {' and '.join(differing)}"
     if difference is not None:
-        raise ValueError(
+        raise BadValue(
             f"The results differ in {difference}, so they are not parts of one evaluation. Make each with "
             "the same arguments, apart from first_run and num_runs."
         )

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import jax
 import numpy as np
 
+from jaxeval._errors import BadType, BadValue
 from jaxeval._io.table import Column, ShownAsTable, Table
 from jaxeval._io.text import counted
 from jaxeval.ratings.methods import METHODS
@@ -115,7 +116,7 @@ def _rated_by_own_returns(
 ) -> Rated:
     """Takes `[run, agent, opponent]` returns, and their `[run, agent]` means without self-play."""
     if asked.settings:
-        raise TypeError(f"{asked.method} takes no settings, got {list(asked.settings)}.")
+        raise BadType(f"{asked.method} takes no settings, got {list(asked.settings)}.")
     # In a constant-sum game, self-play is worth the same to all, and population scores count it.
     counts_self_play = asked.method == "population_scores" and is_contest and played.digests is None
     if played.is_league and not counts_self_play:
@@ -132,7 +133,7 @@ def _method_for_some_pairs(suitable: str, given: str, is_contest: bool) -> str:
         return "bradley_terry"
     way_out = ", or rate by wins alone with the method 'bradley_terry'" if is_contest else ""
     reason = "" if given else ", the method that suits this game,"
-    raise ValueError(
+    raise BadValue(
         f"{suitable}{reason} needs every pair, and this league has only some. Play the rest, by calling league with "
         f"earlier= and without opponents_each{way_out}."
     )
@@ -147,7 +148,7 @@ def _suitable_method(played: "CrossPlay", method: str | None, is_contest: bool) 
     if result.known_metrics.names_winners:
         notes.append("The game names its winners, so a return here is 1 for a win and 0 otherwise.")
     if played.is_league and not has_fair_seats(result):
-        raise ValueError(
+        raise BadValue(
             f"The agents took only the seats {list(result.cases.seats)} of {result.seat_returns.shape[-1]}, so a good "
             "seat would be rated as skill. Call cross_play with seat='all', or with teams that take each seat once."
         )
@@ -164,12 +165,12 @@ def _suitable_method(played: "CrossPlay", method: str | None, is_contest: bool) 
         else:
             method = "bradley_terry"
     elif METHODS[method].reads != "returns" and not played.is_league:
-        raise ValueError(
+        raise BadValue(
             f"{method} rates players against each other, but the opponents are not the agents. Pass cross_play "
             "the same pool twice, or use the method 'population_scores' or 'mean_return'."
         )
     elif METHODS[method].reads != "returns" and not is_contest:
-        raise ValueError(
+        raise BadValue(
             f"{method} rates the margin over the other player, but this game is not constant-sum: an idle partner can "
             "earn more than the one who does the work. Use the method 'mean_return' or 'population_scores'. If the "
             "game has winners, name them in Outcome.winners."

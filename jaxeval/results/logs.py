@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jaxeval._errors import BadValue
 from jaxeval.results.notes import num_units
 from jaxeval.results.scores import scores_of
 
@@ -28,6 +29,6 @@ def figures_to_log(result: "Result") -> dict[str, float]:
         if 1 < len(titles) <= _MOST_CASES:
             new |= {f"{name}_per_opponent/{title}": mean for title, mean in zip(titles, by_case, strict=True)}
         if clashes := found.keys() & new.keys():
-            raise ValueError(f"The metric {name!r} would overwrite {min(clashes)!r} in the log. Rename it.")
+            raise BadValue(f"The metric {name!r} would overwrite {min(clashes)!r} in the log. Rename it.")
         found |= {key: float(value) for key, value in new.items()}
     return found

@@ -12,6 +12,7 @@ from flax import struct
 
 from jaxeval import stats
 from jaxeval._arguments import positive_int
+from jaxeval._errors import BadType, BadValue
 from jaxeval._io.table import Column, Table
 from jaxeval._tracing.checks import as_own_code
 from jaxeval.ratings.methods import METHODS
@@ -94,7 +95,7 @@ class CrossPlay(struct.PyTreeNode):
             confidence: the level of the intervals.
         """
         if not self.is_league or len(self.agents) < 2:
-            raise ValueError("gap needs a pool of two or more with itself. Pass cross_play the same pool twice.")
+            raise BadValue("gap needs a pool of two or more with itself. Pass cross_play the same pool twice.")
         members = self._every_pair("gap")
         return gap_of(self._by_pair(metric, None).mapped(lambda values: values[:, :, members]), metric, confidence)
 
@@ -125,15 +126,15 @@ class CrossPlay(struct.PyTreeNode):
             **settings: for that function, such as `alpha` or `prior`.
         """
         if method not in (None, *METHODS):
-            raise ValueError(f"method must be one of {tuple(METHODS)}, got {method!r}.")
+            raise BadValue(f"method must be one of {tuple(METHODS)}, got {method!r}.")
         if not has_table(self.result) or self.result.axes:
-            raise ValueError("ratings runs on the host, for one table. Under jit or vmap, use jaxeval.ratings.")
+            raise BadValue("ratings runs on the host, for one table. Under jit or vmap, use jaxeval.ratings.")
         if method is None and settings:
-            raise TypeError(f"The settings {list(settings)} belong to a method. Name one of {tuple(METHODS)}.")
+            raise BadType(f"The settings {list(settings)} belong to a method. Name one of {tuple(METHODS)}.")
         if np.any(self.result.invalid):
-            raise ValueError(f"No rating can rest on invalid episodes. {' '.join(episode_notes(self.result))}")
+            raise BadValue(f"No rating can rest on invalid episodes. {' '.join(episode_notes(self.result))}")
         if not isinstance(anchor, str | int | None):
-            raise TypeError(f"anchor is the name of one agent, which is put at 0. Got {anchor!r}.")
+            raise BadType(f"anchor is the name of one agent, which is put at 0. Got {anchor!r}.")
         place = None if anchor is None else axes.position_of("agent", self.agents, str(anchor))
         num_replicates = positive_int("num_replicates", num_replicates, least=2)
         key = jax.random.key(0) if key is None else key
@@ -161,7 +162,7 @@ class CrossPlay(struct.PyTreeNode):
         """Returns `matrix`, which has these arguments, with a row for each agent and a column for each opponent."""
         cells = self.matrix(metric, seat=seat, confidence=confidence)
         if cells.estimate.ndim > 2:
-            raise ValueError(f"A table needs one number for each pair, but there are {cells.estimate.shape[2:]}.")
+            raise BadValue(f"A table needs one number for each pair, but there are {cells.estimate.shape[2:]}.")
         columns = map(Column, self.opponents, *(np.asarray(x).T for x in (cells.estimate, cells.low, cells.high)))
         result = self.result
         seats = " and ".join(map(seat_text, self._seats_of(metric) if seat is None else [seat]))
@@ -188,14 +189,14 @@ class CrossPlay(struct.PyTreeNode):
     def _every_pair(self, caller: str) -> np.ndarray:
         """Returns `[agent, opponent]` the index of each pair among the members of the result."""
         if self.digests is not None:
-            raise ValueError(f"{caller} needs every pair, self-play too, which league leaves out. Use cross_play.")
+            raise BadValue(f"{caller} needs every pair, self-play too, which league leaves out. Use cross_play.")
         return pairs_of(self).as_matrix(np.arange(self.result.cases.num_members))
 
     def _by_pair(self, metric: str | None, seat: Seat | None) -> Scores:
         """Returns the scores in one seat, or their mean over all, with the pairs in place of the cases."""
         seats, result = self._seats_of(metric), self.result
         if seat is not None and seat not in seats:
-            raise ValueError(f"The agents played the seats {seats}, not {seat!r}. Call cross_play with seat='all'.")
+            raise BadValue(f"The agents played the seats {seats}, not {seat!r}. Call cross_play with seat='all'.")
         scores, grid = scores_of(result, metric), result.cases.grid
         if len(seats) > len(grid):
             theirs = scores_of(result.replace(returns=their_returns(result)), None).means[:, :, pairs_of(self).mirrored]

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxeval._arguments import is_concrete, is_int
+from jaxeval._errors import BadValue
 from jaxeval.results import axes
 from jaxeval.results.axes import CHECKPOINT, SEED
 from jaxeval.results.protocol import Choice, Seat
@@ -24,7 +25,7 @@ def selected(result: "Result", wanted: Mapping[str, Any]) -> "Result":
         keeps_axis = isinstance(given, list | range) or getattr(given, "ndim", 0) > 0
         labels = list(given) if keeps_axis else [given]
         if not labels:
-            raise ValueError(f"select got no label for {axis!r}. Give one, or a list of one or more.")
+            raise BadValue(f"select got no label for {axis!r}. Give one, or a list of one or more.")
         if axis in result.axes:
             known = axes.labels_of(result)[axis]
             positions = [axes.position_of(axis, known, label) for label in labels]
@@ -35,7 +36,7 @@ def selected(result: "Result", wanted: Mapping[str, Any]) -> "Result":
             result = _with_consecutive_runs(result, labels)
         else:
             choices = [*result.axes, result.cases.noun, "group", "seat", "run"]
-            raise ValueError(f"The result has no axis {axis!r}. Choose from {choices}, or name one with with_axes.")
+            raise BadValue(f"The result has no axis {axis!r}. Choose from {choices}, or name one with with_axes.")
     return result
 
 
@@ -70,12 +71,10 @@ def best_along(result: "Result", axis: str, metric: Metric) -> "Result":
     """Does `Result.best`."""
     axes.require_named(result)
     if axis not in result.axes:
-        raise ValueError(
-            f"The result has no axis {axis!r}. Choose from {list(result.axes)}, or name one with with_axes."
-        )
+        raise BadValue(f"The result has no axis {axis!r}. Choose from {list(result.axes)}, or name one with with_axes.")
     values = values_of(result, metric)
     if values.shape != result.returns.shape:
-        raise ValueError("best needs one number an episode. Choose by another metric.")
+        raise BadValue("best needs one number an episode. Choose by another metric.")
     splits_seeds = SEED in result.axes and axis not in (CHECKPOINT, SEED)
     shares_key = seeds_share_key(result) if splits_seeds else False
     # Under one key, the seeds that are held have met the random numbers on which the others chose.
@@ -118,7 +117,7 @@ def chosen_labels(result: "Result") -> Any:
 
 def _half(count: int, what: str, axis: str) -> int:
     if count < 2:
-        raise ValueError(
+        raise BadValue(
             f"best({axis!r}) chooses on half of the {what} and reports the others, so it needs two or more. Evaluate "
             f"more {what}, or pick by label with select."
         )
@@ -147,14 +146,14 @@ def _with_consecutive_runs(result: "Result", runs: list[Any]) -> "Result":
         or not 0 <= runs[0] <= count - len(runs)
         or runs != list(range(runs[0], runs[0] + len(runs)))
     ):
-        raise ValueError(f"select takes consecutive runs from 0 to {count - 1}, such as run=range(1). Got {runs}.")
+        raise BadValue(f"select takes consecutive runs from 0 to {count - 1}, such as run=range(1). Got {runs}.")
     return with_runs(result, int(runs[0]), int(runs[0]) + len(runs))
 
 
 def _with_cases(result: "Result", axis: str, labels: list[Any]) -> "Result":
     cases = result.cases
     if len(set(map(axes.as_label, labels))) < len(labels):
-        raise ValueError(f"select got a {axis} twice among {labels}. Name each once.")
+        raise BadValue(f"select got a {axis} twice among {labels}. Name each once.")
     if axis == "seat":
         seats = tuple(cases.seats[axes.position_of(axis, cases.seats, label)] for label in labels)
         return with_members(result, np.arange(cases.num_members), seats)

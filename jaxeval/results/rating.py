@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxeval._errors import BadValue
 from jaxeval.ratings.methods import METHODS
 from jaxeval.results.refitting import refitted
 from jaxeval.results.tallies import Pairs, Tallies
@@ -60,7 +61,7 @@ def rated_by_resampling(asked: Asked, tallies: Tallies, pairs: Pairs) -> Rated:
     notes = [f"Intervals and possible ranks come from {asked.num_replicates:,} resamples of the runs."]
     if is_elo and np.isnan(found).any():
         if "prior" in asked.settings:
-            raise ValueError(
+            raise BadValue(
                 "Some agents never lost or drew, in the runs or in a resample. Leave out prior, or raise it."
             )
         one_virtual_draw = {"prior": 0.5 / (pairs.shape[0] - 1)}

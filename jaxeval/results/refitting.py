@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxeval import ratings
+from jaxeval._errors import BadType
 from jaxeval._io.progress import progress_bar
 from jaxeval._jax_versions import enable_x64
 from jaxeval.ratings.elo import POINTS
@@ -45,7 +46,7 @@ def refitted(
         progress: shows a bar.
     """
     if method == "alpha_rank" and "alpha" not in settings:
-        raise TypeError("alpha_rank needs alpha, the strength of selection, as in ratings('alpha_rank', alpha=10).")
+        raise BadType("alpha_rank needs alpha, the strength of selection, as in ratings('alpha_rank', alpha=10).")
     has_many = pairs.shape[0] > _MOST_FITTED_IN_FULL
     if has_many and method == "bradley_terry":
         return _elo_to_first_order(settings, tallies, pairs, weights)

@@ -12,6 +12,7 @@ from jax.experimental import multihost_utils
 
 from jaxeval import stats
 from jaxeval._arguments import is_concrete, is_int
+from jaxeval._errors import BadValue
 from jaxeval._io import loggers
 from jaxeval._io.table import Table
 from jaxeval._tracing.checks import as_own_code
@@ -210,10 +211,10 @@ class Result(struct.PyTreeNode):
     def at_checkpoint(self, index: int) -> "Result":
         """Returns the result of one checkpoint, by its position."""
         if CHECKPOINT not in self.axes:
-            raise ValueError("The result has no checkpoint axis. Name one with result.with_axes.")
+            raise BadValue("The result has no checkpoint axis. Name one with result.with_axes.")
         count = len(self.axis_labels[CHECKPOINT])
         if not is_int(index) or not -count <= index < count:
-            raise ValueError(f"There is no checkpoint {index!r} among the {count}. To go by label, use select.")
+            raise BadValue(f"There is no checkpoint {index!r} among the {count}. To go by label, use select.")
         return parts.at_positions(self, CHECKPOINT, int(index))
 
     def by_group(self) -> dict[str, "Result"]:
@@ -272,7 +273,7 @@ class Result(struct.PyTreeNode):
         if not (population or len(percentiles)):
             return average(scores.by_unit(), 1)
         if not all(0 <= one <= 100 for one in percentiles):
-            raise ValueError(f"percentiles go from 0 to 100, got {percentiles}.")
+            raise BadValue(f"percentiles go from 0 to 100, got {percentiles}.")
         if population:
             members = scores.overall(population).sources["members"].samples
         else:
@@ -301,7 +302,7 @@ class Result(struct.PyTreeNode):
             confidence: the level of the intervals.
         """
         if self.switches is None or further_axes(self):
-            raise ValueError("switch_response needs the result of one checkpoint, evaluated with switching=.")
+            raise BadValue("switch_response needs the result of one checkpoint, evaluated with switching=.")
         by_seed = (arranged(array, self.axes) for array in (values_of(self, metric), self.switches))
         values, met = (jax.lax.collapse(x, 1, 3) if SEED in self.axes else x[0] for x in by_seed)
         return stats.switch_response(values, met, window=window, span=span, confidence=confidence)
@@ -345,7 +346,7 @@ class Result(struct.PyTreeNode):
         """
         self._require_local()
         if further := list(further_axes(self)):
-            raise ValueError(
+            raise BadValue(
                 f"Log one {further[0]} at each step: pick it with result.select, or result.at_checkpoint(index)."
             )
         loggers.write(to, figures_to_log(self), step, prefix)
@@ -374,7 +375,7 @@ class Result(struct.PyTreeNode):
 
     def _require_local(self) -> None:
         if _is_remote(self.returns):
-            raise ValueError("The result lies on several hosts. Call result.gathered() on all of them, and use that.")
+            raise BadValue("The result lies on several hosts. Call result.gathered() on all of them, and use that.")
 
 
 def load_result(path: str | os.PathLike[str]) -> Result:

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxeval._arguments import is_concrete
+from jaxeval._errors import BadValue
 from jaxeval._tracing.likeness import has_digests
 from jaxeval.results import axes
 from jaxeval.results.axes import SEED
@@ -155,14 +156,14 @@ def values_of(result: "Result", metric: Metric) -> jax.Array:
         fields = {name: values for name in _FIELDS_AS_METRICS if (values := getattr(result, name)) is not None}
         named = fields | result.metrics
         if metric not in named:
-            raise ValueError(
+            raise BadValue(
                 f"There is no metric {metric!r}. The metrics are {list(result.metrics)}, and the fields {list(fields)}."
                 " An entry in the info of a library's game is a metric once the adapter's reductions= names it, as in "
                 f"reductions={{{metric!r}: 'last'}}, or with 'sum', 'max' or 'mean'."
             )
         return named[metric]
     if np.shape(metric)[: result.returns.ndim] != result.returns.shape:
-        raise ValueError(f"An array for metric needs the shape {result.returns.shape}, got {np.shape(metric)}.")
+        raise BadValue(f"An array for metric needs the shape {result.returns.shape}, got {np.shape(metric)}.")
     return metric
 
 
@@ -229,9 +230,9 @@ def _means_and_bounds(values: Any, bounds: Any, names: tuple[str, ...], by_episo
 
 def _require_a_sample_of_members(result: "Result") -> None:
     if result.protocol.switching is not None:
-        raise ValueError("Under switching, cases share their opponents and are no sample of them. Drop population.")
+        raise BadValue("Under switching, cases share their opponents and are no sample of them. Drop population.")
     if len(np.unique(result.cases.pool_indices)) < result.cases.num_members:
-        raise ValueError("Each opponent is in several cases. Use population on one agent's part, from by_group().")
+        raise BadValue("Each opponent is in several cases. Use population on one agent's part, from by_group().")
 
 
 def _identities(result: "Result", cases: np.ndarray) -> np.ndarray:

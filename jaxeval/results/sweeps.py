@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import jax.numpy as jnp
 import numpy as np
 
+from jaxeval._errors import BadValue
 from jaxeval.results import axes
 from jaxeval.results.protocol import Cases
 from jaxeval.stats.intervals import UNBOUNDED, bounds_of_difference
@@ -45,7 +46,7 @@ def _baselines(cases: Cases, name: str) -> list[int]:
     if len(by_group) == 1:
         return [*by_group.values()] * cases.num_members
     if lacking := [group for group in cases.member_groups if group not in by_group]:
-        raise ValueError(
+        raise BadValue(
             f"Several groups have a member {name!r}, but {lacking[0]!r} has none. Add one, or select groups."
         )
     return [by_group[group] for group in cases.member_groups]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxeval._errors import BadValue
 from jaxeval._io.extras import import_extra
 from jaxeval._io.table import Column, Table
 from jaxeval._io.text import counted
@@ -111,7 +112,7 @@ class Rows:
         further = axes.further_axes(self.result)
         entries = scores.overall(self.population) if further else scores.by_case()
         if entries.estimate.ndim > max(len(further), 1):
-            raise ValueError(f"The metric {header!r} is not one number an episode. Use result.interval for it.")
+            raise BadValue(f"The metric {header!r} is not one number an episode. Use result.interval for it.")
         level = self.joint_confidence if isinstance(scores, Difference) else self.confidence
         parts = [entries.interval(level)]
         parts += [scores.overall(self.population, total.cases).interval(level) for total in totals[:-1]]
@@ -165,7 +166,7 @@ def episodes_frame(result: "Result") -> "pandas.DataFrame":
 def _per_case(header: str, given: Any, cases: Cases) -> np.ndarray:
     values, count = np.asarray(given, float), len(cases)
     if values.shape not in ((), (count,)):
-        raise ValueError(
+        raise BadValue(
             f"The yardstick {header!r} has shape {values.shape}. Give one number, or one for each of {count} cases."
         )
     return np.broadcast_to(values, count)

@@ -8,6 +8,7 @@ from flax import struct
 
 from jaxeval import Result
 from jaxeval._arguments import is_concrete
+from jaxeval._errors import BadValue
 from jaxeval._io.table import Column, Table
 from jaxeval._io.text import counted, printable
 from jaxeval.report.figure_style import add_legend, axes_or_new, literal
@@ -49,7 +50,7 @@ class Found(struct.PyTreeNode):
     def table(self) -> Table:
         """Returns the winner with its `score`, then the other cases, each with its parameters."""
         if not self._is_one_search:
-            raise ValueError("A table is for one search, outside jit. Pick one with jax.tree.map.")
+            raise BadValue("A table is for one search, outside jit. Pick one with jax.tree.map.")
         cases = np.asarray(self.cases)
         cases = cases[np.isfinite(cases).all(1) | (np.arange(len(cases)) == 0)]
         figures = (

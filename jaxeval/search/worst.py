@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 
 from jaxeval import Result, stats
 from jaxeval._arguments import is_concrete, positive_int, runs_on_host
+from jaxeval._errors import BadType, BadValue
 from jaxeval._io.progress import progress_bar
 from jaxeval._tracing.checks import own_code, users_code
 from jaxeval._tracing.programs import traced
@@ -61,7 +62,7 @@ def find_worst(
     num_cases = min(positive_int("num_cases", num_cases), num_candidates)
     names = tuple(map(str, range(len(low)) if names is None else names))
     if len(names) != len(low):
-        raise ValueError(f"names must have one entry for each of the {len(low)} parameters, got {len(names)}.")
+        raise BadValue(f"names must have one entry for each of the {len(low)} parameters, got {len(names)}.")
 
     def placed(points: jax.Array) -> jax.Array:
         return jnp.clip((1 - points) * low + points * high, low, high)
@@ -95,7 +96,7 @@ def find_worst(
         final = loop(play_again, finalists, jax.random.split(final_key, _ROUNDS))
         chosen, exists = strategy.winners(finalists, final, num_cases)
         if on_host and not exists[0]:
-            raise ValueError(
+            raise BadValue(
                 f"No candidate can win: {np.isnan(scores).sum():,} of the {scores.size:,} had invalid episodes or no "
                 "finite score, and so had all that were played again. Narrow the bounds, or look for the cause with "
                 "check_env and check_agent of jaxeval.testing."
@@ -139,13 +140,13 @@ def _box(low: Any, high: Any) -> tuple[jax.Array, jax.Array]:
     low, high = (library.atleast_1d(library.asarray(one, jnp.result_type(float))) for one in (low, high))
     sizes = {len(low), len(high)} - {1} or {1}
     if max(low.ndim, high.ndim) > 1 or len(sizes) > 1 or not 0 < min(sizes) <= _MOST_PARAMETERS:
-        raise ValueError(
+        raise BadValue(
             f"low and high must each hold one number for each of 1 to {_MOST_PARAMETERS:,} parameters, got the shapes "
             f"{low.shape} and {high.shape}."
         )
     low, high = library.broadcast_arrays(low, high)
     if library is np and len(bad := np.flatnonzero(~(np.isfinite(low) & np.isfinite(high) & (low < high)))):
-        raise ValueError(
+        raise BadValue(
             f"low must be finite and below a finite high, but parameter {bad[0]} has {low[bad[0]]:g} and "
             f"{high[bad[0]]:g}. Swap reversed bounds, and hold a fixed parameter inside play."
         )
@@ -155,14 +156,14 @@ def _box(low: Any, high: Any) -> tuple[jax.Array, jax.Array]:
 def _scores(result: Result, metric: Metric, count: int) -> jax.Array:
     """Returns `[candidate]` means; NaN where any episode is invalid."""
     if not isinstance(result, Result):
-        raise TypeError(f"play must return the Result of evaluate, got {type(result).__name__}.")
+        raise BadType(f"play must return the Result of evaluate, got {type(result).__name__}.")
     if len(result.names) != count * len(set(result.seats)) or result.switches is not None:
-        raise ValueError(
+        raise BadValue(
             f"play must give each of the {count} rows of params a case of its own, without switching, but gave "
             f"{len(result.names)} cases. Evaluate against Pool.stacked(member), where each leaf has a row a candidate."
         )
     if (scores := result.scores(_values(result, metric))).ndim != 2:
-        raise ValueError(f"metric must be one number an episode, but has the further axes {scores.shape[2:]}.")
+        raise BadValue(f"metric must be one number an episode, but has the further axes {scores.shape[2:]}.")
     means = scores.reshape(-1, count).mean(0)
     is_invalid = result.scores("invalid").reshape(-1, count).any(0) | ~jnp.isfinite(means)
     return jnp.where(is_invalid, jnp.nan, means)

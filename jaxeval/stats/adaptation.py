@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jaxeval._arguments import is_int, positive_int
+from jaxeval._errors import BadValue
 from jaxeval.stats.intervals import Interval, bounds_of, interval_of_mean
 from jaxeval.stats.moments import as_float, average, rough_centre
 
@@ -100,12 +101,10 @@ def switch_response(
     """
     values, opponents = as_float(values), jnp.asarray(opponents)
     if values.ndim != 3 or values.shape != opponents.shape:
-        raise ValueError(
-            f"values and opponents must be [run, case, episode], got {values.shape} and {opponents.shape}."
-        )
+        raise BadValue(f"values and opponents must be [run, case, episode], got {values.shape} and {opponents.shape}.")
     window, span = positive_int("window", window), positive_int("span", span)
     if not window <= span <= values.shape[2] - window:
-        raise ValueError(
+        raise BadValue(
             f"window={window} and span={span} must have 1 <= window <= span, and together fit in the "
             f"{values.shape[2]} episodes."
         )
@@ -143,9 +142,9 @@ def _aligned(values: jax.Array, opponents: jax.Array, window: int, span: int) ->
 def _as_curves(curves: ArrayLike, window: int) -> jax.Array:
     curves = as_float(curves)
     if curves.ndim < 2:
-        raise ValueError(f"curves need the axes [run, episode], as result.curves() gives, got shape {curves.shape}.")
+        raise BadValue(f"curves need the axes [run, episode], as result.curves() gives, got shape {curves.shape}.")
     if not is_int(window) or not 1 <= window <= curves.shape[1]:
-        raise ValueError(f"window must be an integer from 1 to the {curves.shape[1]} episodes, got {window!r}.")
+        raise BadValue(f"window must be an integer from 1 to the {curves.shape[1]} episodes, got {window!r}.")
     return curves
 
 

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jaxeval._arguments import is_concrete
+from jaxeval._errors import BadValue
 from jaxeval.stats.moments import as_float, average
 from jaxeval.stats.selection import trimmed_mean
 
@@ -17,7 +18,7 @@ from jaxeval.stats.selection import trimmed_mean
 def as_scores(scores: ArrayLike) -> jax.Array:
     scores = as_float(scores)
     if scores.ndim == 0 or 0 in scores.shape[:2]:
-        raise ValueError(f"Scores need the axes [run, task], with at least one of each, got shape {scores.shape}.")
+        raise BadValue(f"Scores need the axes [run, task], with at least one of each, got shape {scores.shape}.")
     return scores[:, None] if scores.ndim == 1 else scores
 
 
@@ -64,7 +65,7 @@ def probability_of_improvement(x: ArrayLike, y: ArrayLike) -> jax.Array:
     """
     x, y = as_scores(x), as_scores(y)
     if x.shape[1:] != y.shape[1:]:
-        raise ValueError(f"x and y need the same tasks, got the shapes {x.shape} and {y.shape}. Put runs first.")
+        raise BadValue(f"x and y need the same tasks, got the shapes {x.shape} and {y.shape}. Put runs first.")
 
     def on_one_task(ours: jax.Array, theirs: jax.Array) -> jax.Array:
         if len(theirs) <= 64:  # Comparing all pairs beats a sort here, which matters in a bootstrap.
@@ -88,7 +89,7 @@ def performance_profile(scores: ArrayLike, thresholds: ArrayLike, *, of_task_mea
     values = average(as_scores(scores), 0)[None] if of_task_means else as_scores(scores)
     levels = jnp.asarray(thresholds)
     if levels.ndim != 1:
-        raise ValueError(f"thresholds must be a list of numbers, got shape {levels.shape}.")
+        raise BadValue(f"thresholds must be a list of numbers, got shape {levels.shape}.")
     shares = jax.lax.map(lambda level: jnp.mean(values > level, (0, 1), values.dtype), levels, batch_size=16)
     return unless_nan(shares, values)
 
@@ -101,10 +102,10 @@ def crafter_score(rates: ArrayLike) -> jax.Array:
     """
     rates = as_float(rates)
     if rates.ndim == 0 or rates.shape[-1] == 0:
-        raise ValueError(f"rates needs a last axis with an entry for each achievement, got shape {rates.shape}.")
+        raise BadValue(f"rates needs a last axis with an entry for each achievement, got shape {rates.shape}.")
     is_no_rate = (rates < 0) | (rates > 1)
     if is_concrete(is_no_rate) and is_no_rate.any():
-        raise ValueError(
+        raise BadValue(
             f"rates go from 0 to 1, got {rates.min():g} to {rates.max():g}. Divide percentages, such as Craftax's "
             "achievements, by 100."
         )

@@ -13,6 +13,7 @@ from flax import struct
 from jax.typing import ArrayLike
 
 from jaxeval._arguments import is_concrete
+from jaxeval._errors import BadValue
 from jaxeval.stats.moments import as_float, average, deviation
 
 Bounds: TypeAlias = tuple[Any, Any]
@@ -112,14 +113,14 @@ def simultaneous(confidence: float, count: int) -> float:
 def upper_level(confidence: float) -> float:
     """Returns the probability below the upper end of an interval."""
     if not isinstance(confidence, numbers.Real) or not 0 < float(confidence) < 1:
-        raise ValueError(f"confidence must be a Python number between 0 and 1, such as 0.95, got {confidence!r}.")
+        raise BadValue(f"confidence must be a Python number between 0 and 1, such as 0.95, got {confidence!r}.")
     return (1 + float(confidence)) / 2
 
 
 def as_samples(samples: ArrayLike) -> jax.Array:
     samples = as_float(samples)
     if samples.ndim == 0 or len(samples) == 0:
-        raise ValueError(f"An interval needs one or more samples along the first axis, got shape {samples.shape}.")
+        raise BadValue(f"An interval needs one or more samples along the first axis, got shape {samples.shape}.")
     return samples
 
 
@@ -143,13 +144,13 @@ def checked_bounds(bounds: Any) -> Bounds | None:
         return None
     is_pair = np.shape(bounds) == (2,) and all(map(is_concrete, bounds))
     if not is_pair or not -math.inf < bounds[0] < bounds[1] < math.inf:
-        raise ValueError(f"bounds must be two finite Python numbers, the lower first, such as (0, 1), got {bounds!r}.")
+        raise BadValue(f"bounds must be two finite Python numbers, the lower first, such as (0, 1), got {bounds!r}.")
     return float(bounds[0]), float(bounds[1])
 
 
 def require_within(values: Any, bounds: Bounds) -> None:
     if bounds != UNBOUNDED and is_concrete(values) and (outside := is_outside(np.asarray(values), bounds)).any():
-        raise ValueError(f"The value {np.asarray(values)[outside][0]:g} lies outside the bounds {bounds}. Widen them.")
+        raise BadValue(f"The value {np.asarray(values)[outside][0]:g} lies outside the bounds {bounds}. Widen them.")
 
 
 def is_outside(values: Any, bounds: Bounds) -> Any:

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from jaxeval._errors import BadValue
 from jaxeval.stats.aggregates import as_scores, mean, unless_nan
 from jaxeval.stats.intervals import Interval, bounds_of, bounds_of_difference, interval_of_mean
 from jaxeval.stats.moments import as_float
@@ -24,5 +25,5 @@ def paired_win_rate(x: ArrayLike, y: ArrayLike) -> jax.Array:
 def _paired(x: ArrayLike, y: ArrayLike) -> tuple[jax.Array, jax.Array]:
     x, y = as_float(x), as_float(y)
     if x.shape != y.shape:
-        raise ValueError(f"Pairs need the same shape, got {x.shape} and {y.shape}. For unpaired runs, use bootstrap.")
+        raise BadValue(f"Pairs need the same shape, got {x.shape} and {y.shape}. For unpaired runs, use bootstrap.")
     return x, y

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from jaxeval._errors import BadValue
 from jaxeval.stats.aggregates import as_scores, iqm, unless_nan
 from jaxeval.stats.moments import as_float, average
 
@@ -26,7 +27,7 @@ def normalized_scores(scores: ArrayLike, low: ArrayLike, high: ArrayLike) -> jax
     scores = as_scores(scores)
     floor, ceiling = _per_task("low", low, scores), _per_task("high", high, scores)
     if not _traced(floor) and not _traced(ceiling) and len(bad := np.flatnonzero(ceiling <= floor)):
-        raise ValueError(f"high must be above low, but is not for {len(bad)} tasks, the first being task {bad[0]}.")
+        raise BadValue(f"high must be above low, but is not for {len(bad)} tasks, the first being task {bad[0]}.")
     return jnp.where(ceiling > floor, (scores - floor) / (ceiling - floor), jnp.nan)
 
 
@@ -40,7 +41,7 @@ def br_prox(scores: ArrayLike, best: ArrayLike) -> jax.Array:
     reference = _per_task("best", best, scores)
     has_no_meaning = (reference < 0) | ((reference == 0) & (scores < 0))
     if not _traced(has_no_meaning) and np.any(has_no_meaning):
-        raise ValueError(
+        raise BadValue(
             "BR-Prox is a share of the best return, which has no meaning where that is negative, or is 0 and a score "
             "is below it. Use normalized_scores, with a low and a high for each task."
         )
@@ -64,7 +65,7 @@ def lower_tail_mean(scores: ArrayLike, share: float = 0.25) -> jax.Array:
         share: of the tasks, above 0 and up to 1.
     """
     if not 0 < share <= 1:
-        raise ValueError(f"share must be above 0 and at most 1, got {share}.")
+        raise BadValue(f"share must be above 0 and at most 1, got {share}.")
     scores = as_scores(scores)
     count = share * scores.shape[1]
     tail = jnp.sort(average(scores, 0), 0)[: math.ceil(count)]
@@ -81,9 +82,7 @@ def _per_task(name: str, given: ArrayLike, scores: jax.Array) -> jax.Array | np.
     """Returns one number or `[task]` numbers, shaped to broadcast against `scores`."""
     values = as_float(given) if isinstance(given, jax.core.Tracer) else np.asarray(given, float)
     if values.shape not in ((), scores.shape[1:2]):
-        raise ValueError(
-            f"{name} has shape {values.shape}. Give one number, or one for each of {scores.shape[1]} tasks."
-        )
+        raise BadValue(f"{name} has shape {values.shape}. Give one number, or one for each of {scores.shape[1]} tasks.")
     if not _traced(values) and len(missing := np.flatnonzero(~np.isfinite(values))):
-        raise ValueError(f"{name} is missing for task {missing[0]}. Give every task a finite value, or leave it out.")
+        raise BadValue(f"{name} is missing for task {missing[0]}. Give every task a finite value, or leave it out.")
     return values.reshape(-1, *[1] * (scores.ndim - 2))

@@ -11,6 +11,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxeval._arguments import positive_int
+from jaxeval._errors import BadType, BadValue
 from jaxeval._tracing.programs import Program, traced
 from jaxeval.stats.aggregates import as_scores, iqm, probability_of_improvement
 from jaxeval.stats.counting import FEW_RUNS, improvement_by_counts, iqm_by_counts
@@ -81,16 +82,16 @@ def bootstrap(
         ```
     """
     if not isinstance(key, jax.Array):
-        raise TypeError(f"key must be a JAX random key, got {key!r}. Make one from a seed with jax.random.key(seed).")
+        raise BadType(f"key must be a JAX random key, got {key!r}. Make one from a seed with jax.random.key(seed).")
     num_replicates = positive_int("num_replicates", num_replicates, least=2)
     if method not in get_args(Method):
-        raise ValueError(f"method must be 'stretched', 'percentile' or 'basic', got {method!r}.")
+        raise BadValue(f"method must be 'stretched', 'percentile' or 'basic', got {method!r}.")
     samples = tuple(map(as_scores, scores if isinstance(scores, tuple) else (scores,)))
     shapes = [sample.shape[:2] for sample in samples]
     if paired and (len(samples) < 2 or len(set(shapes)) > 1):
-        raise ValueError(f"A paired bootstrap needs a tuple of scores with the same runs and tasks, got {shapes}.")
+        raise BadValue(f"A paired bootstrap needs a tuple of scores with the same runs and tasks, got {shapes}.")
     if resample_tasks and len({tasks for _, tasks in shapes}) > 1:
-        raise ValueError(f"To resample tasks, all scores need the same tasks, got the shapes {shapes}.")
+        raise BadValue(f"To resample tasks, all scores need the same tasks, got the shapes {shapes}.")
     upper_level(confidence)
 
     scheme = _Scheme(num_replicates, float(confidence), whole_rows, paired, resample_tasks, method)

@@ -5,6 +5,7 @@ import functools
 import jax
 import jax.numpy as jnp
 
+from jaxeval._errors import BadValue
 from jaxeval.stats.moments import as_float, deviation, rough_centre, running_mean
 
 _KEYS = ("{}", "{}_per_opponent", "cur_{}", "cumul_{}")
@@ -18,7 +19,7 @@ def summarize(returns: jax.Array, metrics: dict[str, jax.Array]) -> dict[str, ja
         for pattern, (mean, std) in zip(_KEYS, _figures(values, returns.ndim - 3), strict=True):
             key = pattern.format(name)
             if clashes := summary.keys() & {key, f"{key}_std"}:
-                raise ValueError(f"The metric {name!r} would overwrite {min(clashes)!r} in the summary. Rename it.")
+                raise BadValue(f"The metric {name!r} would overwrite {min(clashes)!r} in the summary. Rename it.")
             summary |= {key: mean, f"{key}_std": std}
     return summary
 

@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from jaxeval._errors import BadValue
 from jaxeval.stats.intervals import Interval
 from jaxeval.studies.bootstrap import ByGame, Sample
 
@@ -52,7 +53,7 @@ def on_scores_by_game(statistic: Statistic) -> Callable[[ByGame], np.ndarray]:
     if callable(statistic):
         return functools.partial(_one_by_one, statistic)
     if statistic not in BY_NAME:
-        raise ValueError(
+        raise BadValue(
             f"A statistic is one of {list(BY_NAME)}, or a function of [seed, game] scores. Got {statistic!r}."
         )
     return BY_NAME[statistic]
@@ -75,7 +76,7 @@ def as_matrices(scores: ByGame) -> np.ndarray:
     """Returns `[replicate, seed, game]`."""
     counts = sorted({game.shape[1] for game in scores})
     if len(counts) > 1:
-        raise ValueError(
+        raise BadValue(
             f"The games have {counts[0]} to {counts[-1]} seeds, so their scores make no matrix. Use to_pandas or a "
             f"statistic from {list(BY_NAME)}, or select as many seeds of each."
         )

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from jaxeval._errors import BadType, BadValue
 from jaxeval._tracing.likeness import weights_of_agents
 from jaxeval.results import axes
 from jaxeval.results.alike import first_difference, unlike_play
@@ -65,9 +66,7 @@ class Cell:
         """As `Result.best`: each seed chooses on half of its runs, and holds the others."""
         half = self.scores.shape[1] // 2
         if half == 0:
-            raise ValueError(
-                "The best checkpoint is chosen on half of the runs, so it needs two or more. Evaluate more."
-            )
+            raise BadValue("The best checkpoint is chosen on half of the runs, so it needs two or more. Evaluate more.")
         winners = self.scores[:, :half].mean(1).argmax(-1)[:, None, None]
         returns, scores = (np.take_along_axis(one[:, half:], winners, -1) for one in (self.returns, self.scores))
         return dataclasses.replace(self, returns=returns, scores=scores, checkpoints=(BEST,))
@@ -77,7 +76,7 @@ def cell_of_result(result: Result, metric: str | None, bounds: tuple[Any, Any] |
     axes.require_named(result)
     labels = axes.labels_of(result)
     if others := [name for name in labels if name not in (SEED, CHECKPOINT)]:
-        raise ValueError(f"It has the axis {others[0]!r}. Pick one entry with select or best, or make each a method.")
+        raise BadValue(f"It has the axis {others[0]!r}. Pick one entry with select or best, or make each a method.")
     values = _episodes(result, metric)
     checkpoints = labels.get(CHECKPOINT)
     # [seed, run, case, checkpoint]
@@ -115,15 +114,15 @@ def cell_of_scores(given: Any, bounds: tuple[Any, Any] | None, metric: str | Non
     returns = np.asarray(given)
     if returns.dtype.kind not in "biuf" or returns.ndim != 1 or not len(returns):
         got = f"the shape {returns.shape}" if returns.dtype.kind in "biuf" else f"a {type(given).__name__}"
-        raise TypeError(
+        raise BadType(
             f"A cell is a Result, or an array with one score for each seed. Got {got}. One published number can go in "
             "as [score], and gets no interval."
         )
     if not np.isfinite(returns).all():
-        raise ValueError(f"The score of seed {np.isfinite(returns).argmin()} is not finite. Mend it, or leave it out.")
+        raise BadValue(f"The score of seed {np.isfinite(returns).argmin()} is not finite. Mend it, or leave it out.")
     low, high = _ends_by_case(bounds, like, metric)
     if np.ptp(low) or np.ptp(high):
-        raise ValueError("It has no scores by partner, but the bounds differ by partner. Give the game two numbers.")
+        raise BadValue("It has no scores by partner, but the bounds differ by partner. Give the game two numbers.")
     returns = returns.astype(float)[:, None, None]
     scores = (returns - low[0]) / (high[0] - low[0])
     return Cell(returns, scores, np.array([UNBOUNDED] * 2), tuple(range(len(returns))), None)
@@ -133,9 +132,9 @@ def _episodes(result: Result, metric: str | None) -> np.ndarray:
     """Returns `[seed, run, case, episode, ...]` finite values."""
     values = np.asarray(values_of(result, metric))
     if values.shape != result.returns.shape:
-        raise ValueError(f"The metric {metric!r} is not one number an episode. Study another.")
+        raise BadValue(f"The metric {metric!r} is not one number an episode. Study another.")
     if not np.isfinite(values).all():
-        raise ValueError(" ".join(["Some episodes have no score.", *episode_notes(result)]))
+        raise BadValue(" ".join(["Some episodes have no score.", *episode_notes(result)]))
     return arranged(values, result.axes)
 
 
@@ -154,7 +153,7 @@ def _ends_by_case(bounds: tuple[Any, Any] | None, result: Result | None, metric:
     if is_bad.any():
         case = is_bad.argmax()
         where = f" for {result.cases.titles[case]!r}" if result is not None and len(low) > 1 else ""
-        raise ValueError(
+        raise BadValue(
             f"Its bounds must be finite, with the lower first, but are {low[case]:g} and {high[case]:g}{where}."
         )
     return low, high
@@ -164,21 +163,21 @@ def _end_by_case(end: Any, result: Result | None, metric: str | None) -> np.ndar
     if isinstance(end, Result):
         axes.require_named(end)
         if axes.further_axes(end):
-            raise ValueError("A result that is a bound may have no axis but seeds. Pick one entry with select.")
+            raise BadValue("A result that is a bound may have no axis but seeds. Pick one entry with select.")
         if result is not None:
             difference = first_difference(result, end, ("games", "seats", "numbers of cases"))
             if difference is not None or (difference := next(iter(unlike_play(result, end)), None)):
-                raise ValueError(f"It differs from the result that is its bound: {difference}. Evaluate both alike.")
+                raise BadValue(f"It differs from the result that is its bound: {difference}. Evaluate both alike.")
         return _episodes(end, metric).mean((0, 1, 3), float)
     if np.asarray(end).dtype.kind not in "biuf":
-        raise TypeError(
+        raise BadType(
             f"Its bound is a {type(end).__name__}. Give a number, an array or a result, such as responses.result."
         )
     values = np.atleast_1d(np.asarray(end, float))
     if result is None:
         return values
     if values.shape not in ((1,), (result.cases.num_members,), (len(result.cases),)):
-        raise ValueError(
+        raise BadValue(
             f"A bound has the shape {values.shape}. Give a number, a result, or one number for each of the "
             f"{result.cases.num_members} partners."
         )

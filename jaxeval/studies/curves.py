@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxeval._errors import BadValue
 from jaxeval.stats.intervals import Interval
 from jaxeval.stats.replicates import as_share
 from jaxeval.studies import aggregates
@@ -37,7 +38,7 @@ def aggregate_curves(study: Study, statistic: Any, confidence: float) -> tuple[d
     for method, cells in study._cells.items():
         counts = {len(one or ()) for one in labels[method]} or {1}
         if len(counts) > 1:
-            raise ValueError(
+            raise BadValue(
                 f"The games of {method!r} have {min(counts)} to {max(counts)} checkpoints, so they have no aggregate "
                 "curve. Select as many in each, or pass statistic=None."
             )

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from jaxeval._errors import BadValue
 from jaxeval._tracing.checks import own_code
 from jaxeval.results.axes import CHECKPOINT, SEED
 from jaxeval.results.joining import stack
@@ -33,11 +34,11 @@ def load_study(
     text = os.path.expanduser(os.fspath(pattern))
     if not re.search(r"\{\w+\}", text):
         if os.path.isdir(text) or "*" in text:
-            raise ValueError(
+            raise BadValue(
                 f"Say what the parts of the paths in {text} are, as in 'runs/{{method}}/{{game}}/{{seed}}.npz'."
             )
         if bounds is not None or metric is not None:
-            raise ValueError("A saved study has its bounds and its metric. For others, load the results by a pattern.")
+            raise BadValue("A saved study has its bounds and its metric. For others, load the results by a pattern.")
         return Study._load(text)
 
     found: dict[str, dict[str, dict[tuple[Any, Any], tuple[str, Result]]]] = {}
@@ -46,7 +47,7 @@ def load_study(
         method, game = names.get("method", result.protocol.agent), names.get("game", result.protocol.env)
         parts, place = found.setdefault(method, {}).setdefault(game, {}), (names.get(SEED), names.get(CHECKPOINT))
         if place in parts:
-            raise ValueError(
+            raise BadValue(
                 f"{parts[place][0]} and {path} fill the same place. Tell them apart in the pattern, or move one."
             )
         parts[place] = path, result
@@ -65,7 +66,7 @@ def _matches(pattern: str) -> list[tuple[str, dict[str, Any]]]:
     pieces = re.split(r"(\{\w+\}|\*)", pattern)  # Plain text stands at the even places.
     if unknown := [piece for piece in pieces[1::2] if piece != "*" and piece[1:-1] not in _PLACEHOLDERS]:
         known = ", ".join(f"{{{name}}}" for name in _PLACEHOLDERS)
-        raise ValueError(f"The pattern has {unknown[0]}, but knows only {known}, and * for any text.")
+        raise BadValue(f"The pattern has {unknown[0]}, but knows only {known}, and * for any text.")
     wildcard = "*".join(map(glob.escape, pieces[::2]))
     paths = glob.glob(re.sub(r"\.npz$", ".[nN][pP][zZ]", wildcard, flags=re.IGNORECASE))
     if not paths:
@@ -80,12 +81,12 @@ def _values_in(path: str, pieces: list[str]) -> dict[str, Any]:
         if shortest is None or longest is None:
             continue
         if shortest.groupdict() != longest.groupdict():
-            raise ValueError(
+            raise BadValue(
                 f"{path} can be read as {shortest.groupdict()} or as {longest.groupdict()}. Rename the files, or put "
                 "the parts in folders."
             )
         return {name: _as_label(name, value) for name, value in shortest.groupdict().items()}
-    raise ValueError(
+    raise BadValue(
         f"{path} nearly fits the pattern, but its checkpoint is no number or a repeated part differs. Rename it."
     )
 
@@ -121,7 +122,7 @@ def _joined(parts: dict[tuple[Any, Any], tuple[str, Result]], allow_unlike: bool
         if None in results:
             return results[None]
         if axis in next(iter(results.values())).axes:
-            raise ValueError(f"Its files have an axis {axis!r} already. Leave {{{axis}}} out of the pattern.")
+            raise BadValue(f"Its files have an axis {axis!r} already. Leave {{{axis}}} out of the pattern.")
         return stack(results, axis, allow_unlike=allow_unlike)
 
     by_seed: dict[Any, dict[Any, Result]] = {}

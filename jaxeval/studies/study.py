@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import jax
 import numpy as np
 
+from jaxeval._errors import BadType, BadValue
 from jaxeval._io import archive
 from jaxeval._io.extras import import_extra
 from jaxeval._io.table import ShownAsTable, Table
@@ -116,9 +117,7 @@ class Study(ShownAsTable):
             confidence: the level of the intervals.
         """
         if first == second:
-            raise ValueError(
-                f"compare needs two methods, got {first!r} twice. Choose from {axes.listed(self.methods)}."
-            )
+            raise BadValue(f"compare needs two methods, got {first!r} twice. Choose from {axes.listed(self.methods)}.")
         return StudyComparison.of(self, (first, second), statistic, checkpoint, confidence)
 
     def table(
@@ -184,18 +183,18 @@ class Study(ShownAsTable):
 
     def _require_one_scale(self) -> None:
         if not self._has_one_scale:
-            raise ValueError(
+            raise BadValue(
                 "The returns of different games do not add up. Give the study bounds, as in "
                 f"bounds={{{self.games[0]!r}: (low, high), ...}}, or bounds=(0, 1) if they are normalised already."
             )
 
     def _sample(self, method: str, checkpoint: Any) -> Sample:
         if method not in self._cells:
-            raise ValueError(f"There is no method {method!r}. Choose from {axes.listed(self.methods)}.")
+            raise BadValue(f"There is no method {method!r}. Choose from {axes.listed(self.methods)}.")
         if checkpoint is not None and not any(
             cell.checkpoints for own in self._cells.values() for cell in own.values()
         ):
-            raise ValueError("The study has no checkpoints. Leave out checkpoint, or name that axis with with_axes.")
+            raise BadValue("The study has no checkpoints. Leave out checkpoint, or name that axis with with_axes.")
         cells = {}
         for game, cell in self._cells[method].items():
             with about(method, game):
@@ -207,7 +206,7 @@ class Study(ShownAsTable):
         function = aggregates.on_scores_by_game(statistic)
         self._require_one_scale()
         if statistic == "optimality_gap" and not self._is_normalized:
-            raise ValueError("The optimality gap is the shortfall from a score of 1. Give the study bounds.")
+            raise BadValue("The optimality gap is the shortfall from a score of 1. Give the study bounds.")
         samples = [self._sample(method, checkpoint) for method in methods]
         found = functools.reduce(Replicated.less, (sample.replicated(function) for sample in samples)).interval(
             confidence
@@ -227,9 +226,8 @@ def about(method: Any, game: Any) -> Iterator[None]:
     """Names the cell in a refusal."""
     try:
         yield
-    except (ValueError, TypeError) as error:
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"The cell of {method!r} on {game!r} is of no use. {error}") from error
+    except (BadValue, BadType) as error:
+        raise type(error)(f"The cell of {method!r} on {game!r} is of no use. {error}") from error
 
 
 def _chooses_games(statistic: Any, scores: np.ndarray) -> bool:
@@ -241,12 +239,12 @@ def _chooses_games(statistic: Any, scores: np.ndarray) -> bool:
 
 def _games_of(cells: Any) -> list[Any]:
     if not isinstance(cells, Mapping) or not cells or not all(isinstance(own, Mapping) for own in cells.values()):
-        raise TypeError("A study takes a dict by method of dicts by game, as in Study({'ppo': {'kuhn': result}}).")
+        raise BadType("A study takes a dict by method of dicts by game, as in Study({'ppo': {'kuhn': result}}).")
     games = list(dict.fromkeys(game for own in cells.values() for game in own))
     missing = [f"{method!r} on {game!r}" for method, own in cells.items() for game in games if game not in own]
     if missing or not games:
         more = f" and {len(missing) - 10:,} more" if len(missing) > 10 else ""
-        raise ValueError(
+        raise BadValue(
             f"Every method needs every game, but there is no cell for {', '.join(missing[:10]) or 'any'}{more}. "
             "Add those, or leave out the game or the method."
         )
@@ -256,13 +254,11 @@ def _games_of(cells: Any) -> list[Any]:
 def _bounds_by_game(bounds: Any, games: list[Any]) -> dict[Any, Any]:
     by_game = bounds if isinstance(bounds, Mapping) else dict.fromkeys(games, bounds)
     if missing := [game for game in games if game not in by_game]:
-        raise ValueError(f"bounds has nothing for {axes.listed(missing)}. It has {axes.listed(list(by_game))}.")
+        raise BadValue(f"bounds has nothing for {axes.listed(missing)}. It has {axes.listed(list(by_game))}.")
     for game in games if bounds is not None else ():
         pair = by_game[game]
         if not (isinstance(pair, tuple | list) or np.ndim(pair) > 0) or len(pair) != 2:
-            raise ValueError(
-                f"The bounds of {game!r} must be a pair: the return that scores 0, and that which scores 1."
-            )
+            raise BadValue(f"The bounds of {game!r} must be a pair: the return that scores 0, and that which scores 1.")
     return {game: None if bounds is None else tuple(by_game[game]) for game in games}
 
 
@@ -271,6 +267,6 @@ def _require_alike(game: Any, results: Mapping[str, Result], allow_unlike: bool)
         first, ours = next(iter(results.items()))
         which = f"On {game!r}, the results of {first!r} and {method!r}"
         if difference := first_difference(ours, theirs, _ALIKE_WITHIN_A_GAME):
-            raise ValueError(f"{which} differ in {difference}. Evaluate both the same way, with the same partners.")
+            raise BadValue(f"{which} differ in {difference}. Evaluate both the same way, with the same partners.")
         if not allow_unlike and (differences := unlike_play(ours, theirs)):
-            raise ValueError(f"{which} are not alike: {differences[0]}. If that is meant, pass allow_unlike=True.")
+            raise BadValue(f"{which} are not alike: {differences[0]}. If that is meant, pass allow_unlike=True.")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
+from jaxeval._errors import BadValue
 from jaxeval._io.table import Column, Table
 from jaxeval._io.text import counted
 from jaxeval.results.scores import Mean
@@ -26,7 +27,7 @@ _MOST_NAMED = 3
 def study_table(study: "Study", statistic: Any, checkpoint: Any, normalized: bool, confidence: float) -> Table:
     """Does `Study.table`."""
     if normalized and not study._is_normalized:
-        raise ValueError("The study has no bounds to normalise by. Give it bounds, or leave out normalized.")
+        raise BadValue("The study has no bounds to normalise by. Give it bounds, or leave out normalized.")
     samples, num_pairs = (
         [study._sample(method, checkpoint) for method in study.methods],
         math.comb(len(study.methods), 2),

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from flax import struct
 
 from jaxeval._arguments import is_int
+from jaxeval._errors import BadValue
 from jaxeval.trajectory.sequences import chop, pack
 from jaxeval.trajectory.storage import IDS, SeatStorage
 from jaxeval.trajectory.views import View
@@ -57,9 +58,7 @@ class Batch(struct.PyTreeNode):
         parts = [storage.read(column, trajectory, t, wanted) for storage, wanted in by_seat]
         kinds = {str(jax.tree.map(lambda leaf: f"{leaf.dtype}{list(leaf.shape[t.ndim :])}", part)) for part in parts}
         if len(kinds) > 1:
-            raise ValueError(
-                f"The seats {self._seats} differ in {column!r}: {sorted(kinds)}. Give each its own policy."
-            )
+            raise BadValue(f"The seats {self._seats} differ in {column!r}: {sorted(kinds)}. Give each its own policy.")
 
         def either(wanted: jax.Array, ours: jax.Array, theirs: jax.Array) -> jax.Array:
             return jnp.where(jnp.expand_dims(wanted, range(wanted.ndim, ours.ndim)), ours, theirs)
@@ -89,9 +88,9 @@ class Batch(struct.PyTreeNode):
         for name, values in columns.items():
             shapes = [jnp.shape(leaf) for leaf in jax.tree.leaves(values)]
             if any(shape[: rows.t.ndim] != rows.t.shape for shape in shapes):
-                raise ValueError(f"The column {name!r} must start with the axes {rows.t.shape}, got {shapes}.")
+                raise BadValue(f"The column {name!r} must start with the axes {rows.t.shape}, got {shapes}.")
             if name in (*IDS, *_OF_PIECES) or self._view(name) != View(name):
-                raise ValueError(f"{name!r} is an id or a shifted view, so it cannot be replaced. Choose another name.")
+                raise BadValue(f"{name!r} is an id or a shifted view, so it cannot be replaced. Choose another name.")
             for seat in self._seats:
                 wanted = rows.valid & (rows.seat == seat)
                 storage[seat] = storage[seat].write(name, rows.trajectory, rows.t, wanted, values)
@@ -103,7 +102,7 @@ class Batch(struct.PyTreeNode):
         Each is that seat's decision on the same step of the game, and padding where it made none.
         """
         if seat not in range(len(self._storage)):
-            raise ValueError(f"The game has the seats 0 to {len(self._storage) - 1}, got {seat!r}.")
+            raise BadValue(f"The game has the seats 0 to {len(self._storage) - 1}, got {seat!r}.")
         rows, other = self._rows, self._storage[seat]
         step = jnp.stack([storage.steps for storage in self._storage])[rows.seat, rows.trajectory, rows.t]
         t = jax.vmap(jnp.searchsorted, (0, None))(other.steps, jnp.arange(other.steps.shape[1]))[rows.trajectory, step]
@@ -142,9 +141,9 @@ class Batch(struct.PyTreeNode):
 
     def _require_whole_fragments(self, method: str, size: int) -> int:
         if not is_int(size) or size < 1:
-            raise ValueError(f"{method} takes a positive integer, got {size!r}.")
+            raise BadValue(f"{method} takes a positive integer, got {size!r}.")
         if self._max_pieces is None:
-            raise ValueError(f"{method} needs whole fragments with their rows in order. Call it before picking rows.")
+            raise BadValue(f"{method} needs whole fragments with their rows in order. Call it before picking rows.")
         return self._max_pieces
 
     def _view(self, name: str) -> View:
@@ -158,7 +157,7 @@ class Batch(struct.PyTreeNode):
         source = self._view(name).column
         if not self._has(source):
             known = [column for column in (*self._storage[self._seats[0]].columns, *IDS) if self._has(column)]
-            raise ValueError(f"{name!r} reads the unknown column {source!r}. The seats {self._seats} have {known}.")
+            raise BadValue(f"{name!r} reads the unknown column {source!r}. The seats {self._seats} have {known}.")
 
     def _lookup(self, name: str) -> tuple[str, jax.Array, jax.Array, list[tuple[SeatStorage, jax.Array]]]:
         """Returns the source of `name`, the indices to read, and which of them belong to each seat."""

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxeval._arguments import positive_int
+from jaxeval._errors import BadValue
 from jaxeval.results.protocol import team_of
 from jaxeval.results.result import Result
 from jaxeval.trajectory.batch import Batch, Rows
@@ -51,16 +52,16 @@ def fragments(
     """
     require_views(views)
     if any(getattr(result.trajectory, field, None) is None for field in _NEEDED):
-        raise ValueError(f"Fragments need a recorded Step with {_NEEDED}. Use record=True, or a step.replace(...).")
+        raise BadValue(f"Fragments need a recorded Step with {_NEEDED}. Use record=True, or a step.replace(...).")
     if result.returns.ndim != 3 or len(result.cases.seats) > 1:
-        raise ValueError("Fragments need one seat and no leading axes. Pick from result.by_seat(), or use vmap.")
+        raise BadValue("Fragments need one seat and no leading axes. Pick from result.by_seat(), or use vmap.")
     *_, num_episodes, num_rows, num_players = result.trajectory.acted.shape
     longest_run = num_episodes * (num_rows - 1)
     length = longest_run if length is None else min(positive_int("length", length), longest_run)
     policies = {"agent": team_of(result.cases.seats[0])} if policies is None else policies
     taken = [seat for seats in policies.values() for seat in seats]
     if not all(policies.values()) or not taken or len(set(taken) & set(range(num_players))) < len(taken):
-        raise ValueError(f"Each policy needs its own seats from 0 to {num_players - 1}, got {dict(policies)}.")
+        raise BadValue(f"Each policy needs its own seats from 0 to {num_players - 1}, got {dict(policies)}.")
 
     recorded = result.trajectory.replace(state=None)
     storage = tuple(SeatStorage.of(recorded, result.invalid, result.cases.seats[0], s) for s in range(num_players))

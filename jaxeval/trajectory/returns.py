@@ -6,6 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from jaxeval._errors import BadValue
+
 
 @jax.jit
 def discounted_returns(rewards: ArrayLike, discount: ArrayLike, *, valid: ArrayLike = True) -> jax.Array:
@@ -43,7 +45,7 @@ def gae(
     others += [jnp.asarray(flags, bool) for flags in (ends, terminated, valid)]
     if not rewards.ndim or values.shape != rewards.shape or any(x.shape not in ((), rewards.shape) for x in others):
         shapes = [array.shape for array in (values, *others)]
-        raise ValueError(f"Every array needs the shape of rewards, {rewards.shape}, with steps last. Got {shapes}.")
+        raise BadValue(f"Every array needs the shape of rewards, {rewards.shape}, with steps last. Got {shapes}.")
 
     def back(later: Any, step: tuple[jax.Array, ...]) -> tuple[Any, jax.Array]:
         (advantage, value_after, is_last), (reward, value, bootstrap, end, dead, counts) = later, step

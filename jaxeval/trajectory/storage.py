@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
+from jaxeval._errors import BadValue
 from jaxeval.core.step import Step
 from jaxeval.results.protocol import Seat
 from jaxeval.trajectory.views import zero_unless
@@ -67,7 +68,7 @@ class SeatStorage(struct.PyTreeNode):
         if not all(isinstance(name, str) for name in extras):
             extras = {"extras": extras}  # By kind.
         if clashes := extras.keys() & {*columns, *IDS}:
-            raise ValueError(f"The extra {min(clashes)!r} of seat {seat} has the name of another column. Rename it.")
+            raise BadValue(f"The extra {min(clashes)!r} of seat {seat} has the name of another column. Rename it.")
         return cls(columns | extras, {}, steps, lengths, seat, invalid.shape[-1])
 
     def exists(self, column: str, trajectory: jax.Array, t: jax.Array) -> jax.Array:

@@ -12,6 +12,7 @@ import numpy as np
 from flax import struct
 
 from jaxeval._arguments import is_int
+from jaxeval._errors import BadType, BadValue
 from jaxeval.core.agent import TimeStep
 
 MAX_SHIFT = 10_000
@@ -39,7 +40,7 @@ class View:
         if isinstance(shift, str):
             ends = re.fullmatch(r"\s*([-+]?\d{1,18})\s*:\s*([-+]?\d{1,18})\s*", shift)
             if ends is None or int(ends[1]) > int(ends[2]):
-                raise ValueError(
+                raise BadValue(
                     f"The range {shift!r} of {self.column!r} must read like '-3:0', with the lower end first."
                 )
             shift = range(int(ends[1]), int(ends[2]) + 1)
@@ -47,9 +48,9 @@ class View:
         if len(shifts) > 2 * MAX_SHIFT + 1 or any(
             isinstance(one, numbers.Real) and abs(float(one)) > MAX_SHIFT for one in shifts
         ):
-            raise ValueError(f"A view of {self.column!r} may reach {MAX_SHIFT:,} steps each way. Narrow its shift.")
+            raise BadValue(f"A view of {self.column!r} may reach {MAX_SHIFT:,} steps each way. Narrow its shift.")
         if len(shifts) == 0 or not all(is_int(one) for one in shifts):
-            raise ValueError(
+            raise BadValue(
                 f"The shift of {self.column!r} must be an integer, a list of them or a range, got {shift!r}."
             )
         object.__setattr__(self, "shift", tuple(map(int, shifts)) if shifts is shift else int(shift))
@@ -63,7 +64,7 @@ class View:
 def require_views(views: Mapping[str, View]) -> None:
     for name, view in views.items():
         if not isinstance(view, View):
-            raise TypeError(f"The view {name!r} must be a View, such as View('obs', '-3:0'), got {view!r}.")
+            raise BadType(f"The view {name!r} must be a View, such as View('obs', '-3:0'), got {view!r}.")
 
 
 def zero_unless(exists: jax.Array, values: Any) -> Any:
@@ -93,13 +94,13 @@ class ViewBuffer(struct.PyTreeNode):
         depths: dict[str, int] = {}
         for name, view in acting.items():
             if view.shifts.max() > (0 if view.column in _KNOWN_NOW else -1):
-                raise ValueError(
+                raise BadValue(
                     f"The view {name!r} reads {view.column!r} at shift {view.shifts.max()}, which lies in the future "
                     "while the agent acts. Give it acting=False to have it in batches only."
                 )
             if depth := -int(view.shifts.min()):
                 if view.column not in examples:
-                    raise ValueError(
+                    raise BadValue(
                         f"The view {name!r} reads the unknown column {view.column!r}. Pass an example of one value, "
                         f"as in {view.column}=..., or give the view acting=False."
                     )
@@ -147,7 +148,7 @@ def _appended(column: str, rows: Any, value: Any) -> Any:
 
     def append(past: jax.Array, leaf: Any) -> jax.Array:
         if jnp.shape(leaf) != past.shape[1:] or jnp.result_type(leaf, past) != past.dtype:
-            raise ValueError(
+            raise BadValue(
                 f"{column!r} has dtype {jnp.result_type(leaf)} and shape {jnp.shape(leaf)}, but its example had "
                 f"{past.dtype} and {past.shape[1:]}. Give ViewBuffer.empty an example like the real values."
             )

@@ -9,6 +9,7 @@ from flax import struct
 
 from jaxeval import Box, Env, Outcome, WrappedState, Wrapper
 from jaxeval._arguments import is_concrete, positive_int
+from jaxeval._errors import BadType, BadValue
 from jaxeval.wrappers import common
 from jaxeval.wrappers.common import Games, Seats, map_parts, select
 
@@ -32,7 +33,7 @@ def action_noise(env: Games, std: Any, *, seats: Seats = None) -> Games:
         for seat in chosen:
             action = common.zero_action(game, seat)
             if not any(map(common.is_float, jax.tree.leaves(action))):
-                raise TypeError(
+                raise BadType(
                     f"action_noise needs a Box of floats, but seat {seat} has {game.action_space(seat)}. Use "
                     "random_actions or sticky_actions."
                 )
@@ -80,12 +81,12 @@ def action_delay(env: Games, steps: Any, *, seats: Seats = None, longest: int | 
     needed = int(steps) if is_concrete(steps) else 0
     room = max(_USUAL_ROOM, 1 << (needed - 1).bit_length()) if longest is None else positive_int("longest", longest)
     if needed > room:
-        raise ValueError(f"steps={needed} is above longest={room}. Raise that, or leave it out.")
+        raise BadValue(f"steps={needed} is above longest={room}. Raise that, or leave it out.")
 
     def wrap(game: Env) -> Env:
         chosen = common.checked_seats(game, seats)
         if _restricts_moves(game, chosen):
-            raise ValueError(
+            raise BadValue(
                 "action_delay needs a game without turns or masks, since an action may be illegal by the time that it "
                 "is played. Use sticky_actions or random_actions."
             )

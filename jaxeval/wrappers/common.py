@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxeval import Box, Discrete, Env, MultiDiscrete, Pool, RandomAgent, TimeStep, Wrapper
 from jaxeval._arguments import is_concrete, is_int
+from jaxeval._errors import BadType, BadValue
 from jaxeval._random import fold_in
 
 Games: TypeAlias = Any
@@ -29,7 +30,7 @@ def for_each_game(games: Games, wrap: Callable[[Env], Env]) -> Games:
     if isinstance(games, dict):
         return {name: for_each_game(game, wrap) for name, game in games.items()}
     if not isinstance(games, Pool):
-        raise TypeError(
+        raise BadType(
             f"A wrapper takes a jaxeval.Env or a pool of them, got a {type(games).__name__}. "
             "Adapt a library's game first."
         )
@@ -45,7 +46,7 @@ def checked_seats(env: Env, seats: Seats) -> tuple[int, ...]:
         or not len(listed)
         or not all(is_int(one) and 0 <= one < env.num_players for one in listed)
     ):
-        raise ValueError(f"seats must be one or more of the seats 0 to {env.num_players - 1}, got {seats!r}.")
+        raise BadValue(f"seats must be one or more of the seats 0 to {env.num_players - 1}, got {seats!r}.")
     return tuple(sorted(set(map(int, listed))))
 
 
@@ -56,13 +57,13 @@ def as_strength(name: str, value: Any, most: float = math.inf) -> Any:
     array = np.asarray(value)
     if array.dtype.kind not in "iuf" or not np.all(np.isfinite(array) & (array >= 0) & (array <= most)):
         allowed = "finite and 0 or more" if math.isinf(most) else f"from 0 to {most:g}"
-        raise ValueError(f"{name} must be {allowed}, got {value!r}.")
+        raise BadValue(f"{name} must be {allowed}, got {value!r}.")
     return array.astype(np.float32)
 
 
 def as_one_strength(name: str, value: Any, most: float = math.inf) -> Any:
     if np.shape(value):
-        raise ValueError(
+        raise BadValue(
             f"{name} must be one number, got the shape {np.shape(value)}. For a sweep, wrap the game once for each."
         )
     return as_strength(name, value, most)
@@ -72,7 +73,7 @@ def as_count(name: str, value: Any) -> Any:
     """A traced number is rounded, so that a search can propose any."""
     count = as_one_strength(name, value)
     if is_concrete(count) and count != np.round(count):
-        raise ValueError(f"{name} must be a whole number, got {value!r}.")
+        raise BadValue(f"{name} must be a whole number, got {value!r}.")
     return count.round().astype(np.int32)
 
 
@@ -83,7 +84,7 @@ def deviations_like(std: Any, tree: Any, what: str) -> list[Any]:
     fits = jax.tree_util.all_leaves([std]) or jax.tree.structure(std) == structure  # type: ignore[operator]
     floats = [(one, leaf) for one, leaf in zip(found, leaves, strict=False) if is_float(leaf)]
     if not fits or not all(_broadcasts_to(one.shape, leaf.shape) for one, leaf in floats):
-        raise ValueError(
+        raise BadValue(
             f"std must be one number, or be shaped like {what}: {jax.tree.map(np.shape, tree)}. Got "
             f"{jax.tree.map(np.shape, std)}. For a sweep, wrap the game once for each strength."
         )

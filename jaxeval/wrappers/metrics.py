@@ -7,6 +7,7 @@ import jax
 from flax import struct
 
 from jaxeval import Outcome, WrappedState, Wrapper
+from jaxeval._errors import BadType, BadValue
 from jaxeval._tracing.checks import users_code
 from jaxeval.wrappers.common import Games, for_each_game
 
@@ -24,13 +25,11 @@ def measured(env: Games, /, *, reductions: Mapping[str, str] | None = None, **me
         **metrics: the functions by name.
     """
     if not metrics or not all(map(callable, metrics.values())):
-        raise TypeError(
-            "measured takes functions by name, as in measured(env, speed=lambda state, actions, after: ...)."
-        )
+        raise BadType("measured takes functions by name, as in measured(env, speed=lambda state, actions, after: ...).")
     reductions = reductions or {}
     for name, how in reductions.items():
         if name not in metrics or how not in _REDUCTIONS:
-            raise ValueError(
+            raise BadValue(
                 f"reductions maps a name from {list(metrics)} to one of {_REDUCTIONS}, got {name!r}: {how!r}."
             )
     listed = tuple((name, function, reductions.get(name, "sum")) for name, function in metrics.items())
@@ -60,7 +59,7 @@ class Measured(Wrapper):
         with users_code():
             own = {name: function(_bare(state), actions, _bare(after)) for name, function, _ in self.metrics}
         if taken := own.keys() & outcome.metrics.keys():
-            raise ValueError(f"The game has a metric {min(taken)!r} already. Give yours another name.")
+            raise BadValue(f"The game has a metric {min(taken)!r} already. Give yours another name.")
         return after, outcome.replace(metrics=outcome.metrics | own)
 
     def _reduced_by(self, how: str) -> list[str]:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from flax import struct
 
 from jaxeval import Env, Outcome, WrappedState, Wrapper
+from jaxeval._errors import BadType
 from jaxeval.wrappers import common
 from jaxeval.wrappers.common import Games, Seats
 
@@ -27,7 +28,7 @@ def observation_noise(env: Games, std: Any, *, seats: Seats = None) -> Games:
             obs = jax.eval_shape(lambda state, seat=seat: game.observe(state, seat), start)
             if not any(map(common.is_float, jax.tree.leaves(obs))):
                 dtypes = sorted({str(leaf.dtype) for leaf in jax.tree.leaves(obs)})
-                raise TypeError(
+                raise BadType(
                     f"The observation of seat {seat} has no floating leaf to add noise to, only {dtypes}. Turn it into "
                     "floats in the observe of a Wrapper, or disturb the actions with random_actions."
                 )

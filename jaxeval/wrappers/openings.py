@@ -7,6 +7,7 @@ import jax.numpy as jnp
 
 from jaxeval import Env, Outcome, WrappedState, Wrapper
 from jaxeval._arguments import is_concrete
+from jaxeval._errors import BadValue
 from jaxeval.wrappers import common
 from jaxeval.wrappers.common import Games, select
 
@@ -26,7 +27,7 @@ def random_openings(env: Games, moves: Any) -> Games:
 
     def wrap(game: Env) -> Env:
         if is_concrete(moves) and moves >= game.max_steps:
-            raise ValueError(f"The game is over after {game.max_steps} steps, so moves={moves} leaves none. Lower it.")
+            raise BadValue(f"The game is over after {game.max_steps} steps, so moves={moves} leaves none. Lower it.")
         return RandomOpenings(game, moves)
 
     return common.for_each_game(env, wrap)

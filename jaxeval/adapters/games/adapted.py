@@ -11,6 +11,7 @@ from flax import struct
 
 from jaxeval import Box, Discrete, Env, MultiDiscrete, Outcome
 from jaxeval._arguments import MadeUpLimit
+from jaxeval._errors import BadValue, Unsupported
 from jaxeval._tracing.checks import own_code
 from jaxeval._tracing.programs import traced
 from jaxeval.adapters.games import pictures
@@ -89,7 +90,7 @@ class AdaptedEnv(Env):
     def render_rgb(self, state: Any) -> np.ndarray:
         drawn = self._draw(jax.tree.map(jnp.asarray, self.library_state(state)))
         if (picture := pictures.as_rgb(drawn)) is None:
-            raise NotImplementedError(f"{self.library_name} has no picture in its library. Step through it as text.")
+            raise Unsupported(f"{self.library_name} has no picture in its library. Step through it as text.")
         return picture
 
     def adapted(self, reductions: Reductions = None, **fields: Any) -> Self:
@@ -100,7 +101,7 @@ class AdaptedEnv(Env):
             names = _entries(env)
             for name, how in reductions.items():
                 if name not in names or how not in get_args(Reduction):
-                    raise ValueError(
+                    raise BadValue(
                         f"reductions maps an entry from {names} to one of {get_args(Reduction)}, got {name!r}: {how!r}."
                     )
         known = env.snapshot.known

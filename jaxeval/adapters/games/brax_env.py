@@ -10,6 +10,7 @@ from flax import struct
 
 from jaxeval import Box, Env, Outcome
 from jaxeval._arguments import positive_int
+from jaxeval._errors import BadType, BadValue, Unsupported
 from jaxeval.adapters.games.adapted import AdaptedEnv, Reductions
 from jaxeval.adapters.games.infos import numbers_in
 from jaxeval.adapters.games.libraries import import_library, require_game, without_wrappers
@@ -32,10 +33,10 @@ def from_brax(game: Any, *, max_steps: int | None = None, reductions: Reductions
     if isinstance(game, str):
         envs = import_library("brax.envs")
         if game not in envs._envs:
-            raise ValueError(f"brax has no environment {game!r}. Choose from {', '.join(envs._envs)}.")
+            raise BadValue(f"brax has no environment {game!r}. Choose from {', '.join(envs._envs)}.")
         game = envs.get_environment(game, **options)
     elif options:
-        raise TypeError(f"The options {list(options)} are for making a game by name. Pass them to brax.envs.create.")
+        raise BadType(f"The options {list(options)} are for making a game by name. Pass them to brax.envs.create.")
     require_game(game, "brax")
     game, max_steps = with_episodes(for_one_game(copied(game)), max_steps, _USUAL_LENGTH, action_repeat=1)
     return BraxEnv(Snapshot(game), game.action_size, max_steps).adapted(reductions)
@@ -43,7 +44,7 @@ def from_brax(game: Any, *, max_steps: int | None = None, reductions: Reductions
 
 def for_one_game(game: Any) -> Any:
     if any(type(layer).__name__.endswith("DomainRandomizationVmapWrapper") for layer in _layers(game)):
-        raise TypeError("A randomised batch of systems is no single game. Adapt each system, and pass them as a pool.")
+        raise BadType("A randomised batch of systems is no single game. Adapt each system, and pass them as a pool.")
     return without_wrappers(game, "env", "AutoResetWrapper", "VmapWrapper", "EvalWrapper")
 
 
@@ -135,7 +136,7 @@ class BraxEnv(AdaptedEnv):
         try:
             return self._frame(inner)
         except import_library("mujoco").FatalError as error:
-            raise NotImplementedError(f"MuJoCo draws through OpenGL. Set MUJOCO_GL to egl or osmesa: {error}") from None
+            raise Unsupported(f"MuJoCo draws through OpenGL. Set MUJOCO_GL to egl or osmesa: {error}") from None
 
     def _frame(self, inner: Any) -> Any:
         return self.game.render([inner.pipeline_state])

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from flax import struct
 
 from jaxeval import Env, Outcome
+from jaxeval._errors import BadType
 from jaxeval._libraries import derives_from
 from jaxeval.adapters.games.adapted import AdaptedEnv, Reductions
 from jaxeval.adapters.games.infos import numbers_in
@@ -58,7 +59,7 @@ def from_gymnax(
         changes, max_steps = changes | {"max_steps": max_steps}, None
     params = given.replace(**changes) if changes else given
     if isinstance(getattr(params, "max_steps_in_episode", None), jax.core.Tracer):
-        raise TypeError("max_steps_in_episode sets array shapes. Adapt outside jit, and pass the adapted game in.")
+        raise BadType("max_steps_in_episode sets array shapes. Adapt outside jit, and pass the adapted game in.")
     limit = _step_limit(game, params)
     # Under a name of its own, a game may look at its clock before it counts the step.
     own_limit = UNKNOWN_LIMIT if limit is None else limit.steps + (limit.paths != (_USUAL_LIMIT,))

@@ -13,6 +13,7 @@ from flax import struct
 
 from jaxeval import Discrete, Env, MultiDiscrete, Outcome
 from jaxeval._arguments import MadeUpLimit
+from jaxeval._errors import BadType, BadValue
 from jaxeval._libraries import derives_from
 from jaxeval.adapters.games import jaxmarl_pictures
 from jaxeval.adapters.games.adapted import AdaptedEnv, Reductions
@@ -42,7 +43,7 @@ def from_jaxmarl(game: Any, *, enforce_masks: bool = True, reductions: Reduction
     if isinstance(game, str):
         game = _make(game, options)
     elif options:
-        raise TypeError(f"The options {list(options)} are for making a game by name. Pass them to jaxmarl.make.")
+        raise BadType(f"The options {list(options)} are for making a game by name. Pass them to jaxmarl.make.")
     require_game(game, "jaxmarl")
     refuse_if_bypassed(game, "jaxmarl", step="step_env")
     return _adapt(copied(game)).adapted(reductions, max_steps=max_steps, enforce_masks=enforce_masks)
@@ -75,7 +76,7 @@ def _make(name: str, options: dict[str, Any]) -> Any:
     if name == "overcooked" and isinstance(layout := options.get("layout"), str):
         layouts = import_library("jaxmarl.environments.overcooked").overcooked_layouts
         if layout not in layouts:
-            raise ValueError(f"JaxMARL has no layout {layout!r}. Choose from {', '.join(layouts)}.")
+            raise BadValue(f"JaxMARL has no layout {layout!r}. Choose from {', '.join(layouts)}.")
         options = options | {"layout": layouts[layout]}
     return jaxmarl.make(name, **options)
 
@@ -165,7 +166,7 @@ class JaxmarlEnv(AdaptedEnv):
                     mask = self._mask(state, seat)
                     # JaxNav gives two ones whatever its actions are. Such a constant rules nothing out.
                     if isinstance(mask, jax.core.Tracer) or not mask.all():
-                        raise ValueError(
+                        raise BadValue(
                             f"{self.library_name}.get_avail_actions gives {self.game.agents[seat]!r} a mask of shape "
                             f"{mask.shape} for {space.n} actions. Give one flag per action."
                         )
@@ -209,7 +210,7 @@ class JaxmarlEnv(AdaptedEnv):
             return tuple(by_agent)
         keyed = isinstance(by_agent, Mapping) and any(agent in by_agent for agent in agents)
         if keyed or {jnp.shape(leaf)[:1] for leaf in jax.tree.leaves(by_agent)} != {(len(agents),)}:
-            raise ValueError(
+            raise BadValue(
                 f"{self.library_name} returned the shapes {jax.tree.map(jnp.shape, by_agent)}, which do not split "
                 f"among the agents {agents}. Return observations, rewards and masks as dicts with a key for each."
             )

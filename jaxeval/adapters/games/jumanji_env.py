@@ -8,6 +8,7 @@ import numpy as np
 from flax import struct
 
 from jaxeval import Box, Discrete, Env, MultiDiscrete, Outcome
+from jaxeval._errors import BadType
 from jaxeval.adapters.games.adapted import AdaptedEnv, Reductions
 from jaxeval.adapters.games.infos import numbers_in
 from jaxeval.adapters.games.libraries import import_library, require_game, with_attribute, without_wrappers
@@ -40,14 +41,14 @@ def from_jumanji(
     if isinstance(game, str):
         game = import_library("jumanji").make(game, **options)
     elif options:
-        raise TypeError(f"The options {list(options)} are for making a game by name. Pass them to jumanji.make.")
+        raise BadType(f"The options {list(options)} are for making a game by name. Pass them to jumanji.make.")
     require_game(game, "jumanji")
     game = without_wrappers(copied(game), "_env", "AutoResetWrapper", "VmapWrapper")
     spec, count = game.action_spec, getattr(game, "num_agents", None)
     mask = getattr(jax.eval_shape(game.reset, jax.random.key(0))[1].observation, "action_mask", None)
     has_seats = getattr(spec, "shape", ())[:1] == (count,)
     if not hasattr(spec, "maximum"):
-        raise TypeError(f"from_jumanji takes actions with bounds, got a {type(spec).__name__}. Subclass jaxeval.Env.")
+        raise BadType(f"from_jumanji takes actions with bounds, got a {type(spec).__name__}. Subclass jaxeval.Env.")
     low, high = (np.broadcast_to(bound, spec.shape) for bound in (spec.minimum, spec.maximum))
     is_choice = hasattr(spec, "num_values")
     if not is_choice and mask is not None and mask.shape[:-1] == spec.shape:  # MultiCVRP gives its choices as a box.

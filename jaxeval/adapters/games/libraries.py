@@ -8,6 +8,7 @@ from typing import Any
 import jax
 
 from jaxeval import Env
+from jaxeval._errors import BadType
 from jaxeval._io.extras import import_extra
 from jaxeval._libraries import GAME_LIBRARIES, derives_from, package_of
 from jaxeval.adapters.games.pictures import printed_by
@@ -30,32 +31,32 @@ _FRAMEWORKS = {"chex", "equinox", "flax", "jax", *sys.stdlib_module_names}
 def require_game(game: Any, library: str) -> None:
     """Refuses anything but a bare game of `library`, saying what it is and how to play it."""
     if derives_from(game, "navix.environments.wrappers"):
-        raise TypeError(f"navix's {type(game).__name__} resets by itself, and hides why. Use from_navix(game.env).")
+        raise BadType(f"navix's {type(game).__name__} resets by itself, and hides why. Use from_navix(game.env).")
     if _playable_as(game, library):
         return
     got = f"from_{library} takes a game of {_title(library)} or its name, but got"
     if isinstance(game, Env):
-        raise TypeError(f"{got} a jaxeval.Env, which needs no adapter. Pass it to evaluate as it is.")
+        raise BadType(f"{got} a jaxeval.Env, which needs no adapter. Pass it to evaluate as it is.")
     if isinstance(game, type):
-        raise TypeError(f"{got} the class {game.__name__}. Pass an instance of it.")
+        raise BadType(f"{got} the class {game.__name__}. Pass an instance of it.")
     for access, inner in _contents(game):
         if (owner := owner_of(inner)) is not None:
             what = f"the {_title(owner)} game {type(inner).__name__}"
             if access and not isinstance(game, tuple):
-                raise TypeError(
+                raise BadType(
                     f"{got} {what} inside a {type(game).__name__}. It steps the bare game, so it takes no wrapper. Use "
                     f"from_{owner}(game{access}), but that loses all that the wrapper does. If it changes observations "
                     "or actions, as by scaling or clipping, do the same with inputs=, outputs= or clip= of the "
                     "policy's adapter. If it changes rewards or rules, move that into step_env of a subclass."
                 )
-            raise TypeError(f"{got} {what}. Use from_{owner}(game{access}).")
+            raise BadType(f"{got} {what}. Use from_{owner}(game{access}).")
     owner, name = _library_of(game), type(game).__name__
     if owner is None or owner in _METHODS:
-        raise TypeError(
+        raise BadType(
             f"{got} a {name}{f' of {_title(owner)}' if owner else ''}, which is no such game: "
             f"its class must define {', '.join(_METHODS[library])}."
         )
-    raise TypeError(
+    raise BadType(
         f"{got} a {name} from {_title(owner)}, for which there is no adapter. Call it from a subclass of jaxeval.Env."
     )
 
@@ -98,7 +99,7 @@ def refuse_if_bypassed(game: Any, library: str, **hooks: str) -> None:
         classes = [cls for cls in type(game).__mro__ if method in vars(cls)]
         is_replaced = method in vars(game) or (classes and not is_a_librarys(classes[0]))
         if is_replaced and any(map(is_a_librarys, classes)):
-            raise TypeError(
+            raise BadType(
                 f"{type(game).__name__} overrides {method}, which from_{library} would pass over: it calls {hook}, so "
                 f"that no game resets by itself. Move any rules of the game to {hook}, and leave {method} as it is."
             )

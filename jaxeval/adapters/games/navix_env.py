@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxeval import Discrete, Env, Outcome
+from jaxeval._errors import BadType
 from jaxeval.adapters.games.adapted import AdaptedEnv
 from jaxeval.adapters.games.libraries import import_library, require_game
 from jaxeval.adapters.games.snapshots import Snapshot, copied
@@ -21,7 +22,7 @@ def from_navix(game: Any, **options: Any) -> Env:
     if isinstance(game, str):
         game = import_library("navix").make(game, **options)
     elif options:
-        raise TypeError(f"The options {list(options)} are for making a game by name. Pass them to navix.make.")
+        raise BadType(f"The options {list(options)} are for making a game by name. Pass them to navix.make.")
     require_game(game, "navix")
     return NavixEnv(Snapshot(copied(game)), game.max_steps).adapted()
 

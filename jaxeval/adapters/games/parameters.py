@@ -9,6 +9,7 @@ import numpy as np
 from jax.interpreters.partial_eval import dce_jaxpr
 
 from jaxeval._arguments import is_concrete
+from jaxeval._errors import BadValue
 from jaxeval._tracing.checks import own_code
 from jaxeval._tracing.memo import remembered
 from jaxeval._tracing.programs import Outline
@@ -26,7 +27,7 @@ def require_read(env: Any, usual: Any, changes: Collection[str], also_read: Coll
     read = parameters_read(env) | set(also_read)
     suspects = [name for name in differing if name in changes or (not changes and read.isdisjoint(differing))]
     if unread := [name for name in suspects if name not in read]:
-        raise ValueError(
+        raise BadValue(
             f"{env.library_name} never reads its parameter {unread[0]!r}, so the change would have no effect. Leave it "
             f"out, and set any that are derived from it. The game reads {', '.join(sorted(read))}."
         )

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from flax import struct
 
 from jaxeval import Discrete, Env, Outcome
+from jaxeval._errors import Unsupported
 from jaxeval._libraries import derives_from
 from jaxeval.adapters.games.adapted import AdaptedEnv
 from jaxeval.adapters.games.libraries import defining_module, import_library, require_game, same_program
@@ -138,7 +139,7 @@ class PgxEnv(AdaptedEnv):
         return fields_as_text(jax.tree.map(lambda x: x.reshape(rows) if x.shape == (math.prod(rows),) else x, own))
 
     def render_rgb(self, state: PgxState) -> Any:
-        raise NotImplementedError("pgx draws only SVG. Use report.save_svg, or --svg on the command line.")
+        raise Unsupported("pgx draws only SVG. Use report.save_svg, or --svg on the command line.")
 
     def _reduced_by(self, how: str) -> tuple[str, ...]:
         return ()

@@ -3,6 +3,7 @@
 from typing import Any
 
 from jaxeval import Env
+from jaxeval._errors import BadType, BadValue
 from jaxeval.adapters.games.adapted import Reductions
 from jaxeval.adapters.games.brax_env import BraxEnv, for_one_game, with_episodes
 from jaxeval.adapters.games.libraries import import_library, require_game
@@ -22,12 +23,12 @@ def from_playground(game: Any, *, max_steps: int | None = None, reductions: Redu
         registry = import_library("mujoco_playground", "playground").registry
         game = registry.load(game, config_overrides={"impl": "jax"} | overrides)
     elif overrides:
-        raise TypeError(f"The options {list(overrides)} are for making a game by name. Pass them to registry.load.")
+        raise BadType(f"The options {list(overrides)} are for making a game by name. Pass them to registry.load.")
     require_game(game, "playground")
     game = for_one_game(copied(game))
     config = getattr(game.unwrapped, "_config", {})
     if config.get("impl", "jax") != "jax":
-        raise ValueError(
+        raise BadValue(
             f"{type(game.unwrapped).__name__} has impl={config['impl']!r}, whose games share their contacts, so they "
             "cannot start and end apart. Load it with config_overrides={'impl': 'jax'}."
         )

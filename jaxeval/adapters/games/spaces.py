@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxeval import Box, Discrete, MultiDiscrete
+from jaxeval._errors import BadType
 
 
 def as_space(space: Any) -> Any:
@@ -24,7 +25,7 @@ def as_space(space: Any) -> Any:
     elif hasattr(space, "low"):
         shape = tuple(np.atleast_1d(np.array(space.shape, int)).tolist())
         return Box(space.low, space.high, shape, getattr(space, "dtype", None))
-    raise TypeError(
+    raise BadType(
         f"The action space is a {kind}, but jaxeval takes Discrete and MultiDiscrete from 0, Box, and dicts or tuples "
         "of those. In a subclass of the game, number the actions as one Discrete and decode them in step_env."
     )

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxeval import Discrete, Env, Outcome, Pool
+from jaxeval._errors import BadType
 from jaxeval.adapters.games.adapted import AdaptedEnv
 from jaxeval.adapters.games.libraries import defining_module, import_library, require_game, without_wrappers
 from jaxeval.adapters.games.snapshots import Snapshot, copied
@@ -29,12 +30,12 @@ def from_xminigrid(game: Any, params: Any = None, *, benchmark: Any = None, **ch
         require_game(game, "xminigrid")
         snapshot = Snapshot(without_wrappers(copied(game), "_env", "AutoResetWrapper"))
     if params is None:
-        raise TypeError("An XLand-MiniGrid environment does not know its size. Pass the params that came with it.")
+        raise BadType("An XLand-MiniGrid environment does not know its size. Pass the params that came with it.")
     env = XLandEnv(snapshot, params.replace(**changes)).adapted()
     if benchmark is None:
         return env
     if not (hasattr(benchmark, "get_ruleset") and hasattr(params, "ruleset")):
-        raise TypeError(
+        raise BadType(
             "benchmark takes what xminigrid.load_benchmark returns, for an XLand-MiniGrid-... environment. "
             f"Got a {type(benchmark).__name__} for {env.library_name}."
         )

@@ -9,6 +9,7 @@ import jax
 from flax import struct
 
 from jaxeval import Agent, Decision, HistorySpec, TimeStep
+from jaxeval._errors import BadType, BadValue
 from jaxeval._libraries import adapter_for
 from jaxeval._tracing.checks import users_code
 from jaxeval.adapters.policies.distributions import is_distribution
@@ -76,9 +77,9 @@ def from_function(
         ```
     """
     if not callable(policy):
-        raise TypeError(f"from_function takes a function, got {type(policy).__name__}.")
+        raise BadType(f"from_function takes a function, got {type(policy).__name__}.")
     if (adapter := adapter_for(policy)) == "from_linen" and policy.scope is None:  # type: ignore[attr-defined]
-        raise TypeError(f"{type(policy).__name__} is a linen module. Use from_linen(module, params).")
+        raise BadType(f"{type(policy).__name__} is a linen module. Use from_linen(module, params).")
     if adapter == "from_function":
         params = (policy,) if params is None else (policy, params)
         policy = call_module
@@ -108,9 +109,9 @@ def from_linen(module: Any, params: Any, *, method: str | None = None, **options
     """
     if not hasattr(module, "apply"):
         way_out = adapter_for(module) or "from_function"
-        raise TypeError(f"from_linen takes a linen module, got a {type(module).__name__}. Use {way_out}.")
+        raise BadType(f"from_linen takes a linen module, got a {type(module).__name__}. Use {way_out}.")
     if hasattr(params, "params"):
-        raise TypeError(
+        raise BadType(
             f"from_linen takes weights, got a {type(params).__name__}. Pass state.params, or with batch statistics "
             "{'params': state.params, 'batch_stats': state.batch_stats}."
         )
@@ -139,16 +140,16 @@ def from_nnx(module: Any, *, method: str | None = None, **options: Unpack[AgentO
 
 def _agent(params: Any, network: Callable[..., Any], options: AgentOptions) -> Agent:
     if unknown := options.keys() - AgentOptions.__annotations__.keys():
-        raise TypeError(
+        raise BadType(
             f"There is no option {min(unknown)!r}. The options are {', '.join(AgentOptions.__annotations__)}. "
             "Keyword arguments for the policy itself go in call=."
         )
     if options.get("call") and options.get("inputs"):
-        raise TypeError("call is given the whole TimeStep, so it leaves nothing for inputs to do. Keep one of them.")
+        raise BadType("call is given the whole TimeStep, so it leaves nothing for inputs to do. Keep one of them.")
     epsilon = options.get("epsilon")
     if isinstance(epsilon, numbers.Real):
         if not 0 <= float(epsilon) <= 1:
-            raise ValueError(f"epsilon is a chance from 0 to 1, got {epsilon}.")
+            raise BadValue(f"epsilon is a chance from 0 to 1, got {epsilon}.")
         options["epsilon"] = float(epsilon)
     memory = options.get("memory")
     if callable(memory) and jax.tree_util.all_leaves([memory]):
@@ -177,7 +178,7 @@ class PolicyAgent(Agent):
 
     def init(self, key: jax.Array) -> Any:
         if self.memory is None and (self.step_at_end or self.memory_span == "run"):
-            raise ValueError("memory_span and step_at_end are for a recurrent policy: pass its first state as memory=.")
+            raise BadValue("memory_span and step_at_end are for a recurrent policy: pass its first state as memory=.")
         # `finish` is given no key, so a policy that steps at the end carries one.
         return (self.memory, key) if self.step_at_end else self.memory
 
@@ -206,7 +207,7 @@ class PolicyAgent(Agent):
         if not memory:
             return None, returned
         if not (isinstance(returned, tuple) and len(returned) >= 2) or is_distribution(returned[0]):
-            raise TypeError("A recurrent policy must return (memory, output). Put any other order right with call=.")
+            raise BadType("A recurrent policy must return (memory, output). Put any other order right with call=.")
         return returned[0], returned[1] if len(returned) == 2 else returned[1:]
 
 

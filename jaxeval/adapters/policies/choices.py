@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxeval import Decision, Discrete, MultiDiscrete
+from jaxeval._errors import BadValue
 from jaxeval._random import uniform
 
 _FEW_ACTIONS = 24
@@ -45,7 +46,7 @@ def choose_each(
     elif shapes in (sizes, (math.prod(sizes),)):
         each = None
     else:
-        raise ValueError(
+        raise BadValue(
             f"The policy returned logits of shape {shapes}, but the choices have the sizes {sizes}. Return a tuple "
             "with the logits of each, or one array for all their combinations, or the action as integers."
         )

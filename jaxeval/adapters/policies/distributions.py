@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jaxeval._errors import BadType
 from jaxeval._libraries import derives_from
 
 
@@ -37,7 +38,7 @@ def logits_over(distribution: Any, num_actions: int) -> jax.Array:
             jnp.where(outcomes[..., None, :] == actions[:, None], logits[..., None, :], -jnp.inf), -1
         )
     if _is_continuous(distribution):
-        raise TypeError(
+        raise BadType(
             f"The policy returned a {type(distribution).__name__} over real numbers, but the actions are integers. "
             "Return a distribution over those, or pick the action with outputs=."
         )
@@ -92,7 +93,7 @@ def mode_of(distribution: Any) -> Any:
     try:
         return distribution.mode()
     except NotImplementedError:
-        raise TypeError(
+        raise BadType(
             f"greedy=True plays the mode, but a {type(distribution).__name__} has none. Leave out greedy, or pick the "
             "action with outputs=, as in outputs=lambda pi: pi.mean()."
         ) from None

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxeval import Box, Decision, Discrete, MultiDiscrete, TimeStep
 from jaxeval._arguments import is_concrete
+from jaxeval._errors import BadType, BadValue
 from jaxeval.adapters.policies import distributions
 from jaxeval.adapters.policies.choices import choose, choose_each
 from jaxeval.adapters.policies.distributions import is_distribution
@@ -95,7 +96,7 @@ def _decide_each(key: jax.Array, output: Any, space: Any, legal_actions: Any, ma
         sorted(output) if isinstance(output, Mapping) else isinstance(output, tuple | list) and [*range(len(output))]
     )
     if given != places:
-        raise TypeError(
+        raise BadType(
             f"The policy returned a {type(output).__name__}, but the action space has the parts {places}. Return "
             f"a {type(space).__name__} with logits, a distribution or an action for each, or build it with outputs=."
         )
@@ -118,7 +119,7 @@ def _logits_or_action(key: jax.Array, output: Any, action_ndim: int, manner: _Ma
 
 def _in_box(key: jax.Array, output: Any, space: Box, manner: _Manner) -> Decision:
     if manner.epsilon is not None:
-        raise ValueError("epsilon is for the values of discrete actions, but the space is a Box. Leave it out.")
+        raise BadValue("epsilon is for the values of discrete actions, but the space is a Box. Leave it out.")
     if isinstance(output, Gaussian):
         noise = 0 if manner.greedy else jnp.exp(output.log_std) * jax.random.normal(key, space.shape)
         draw = _require_shape("a mean", output.mean, space.shape) + noise
@@ -134,13 +135,13 @@ def _in_box(key: jax.Array, output: Any, space: Box, manner: _Manner) -> Decisio
     bounds = [np.asarray(bound) for bound in (space.low, space.high) if is_concrete(bound)]
     if manner.rescale:
         if not all(np.isfinite(bound).all() for bound in bounds):
-            raise ValueError("rescale stretches -1 to 1 over the Box, but its bounds are infinite. Leave it out.")
+            raise BadValue("rescale stretches -1 to 1 over the Box, but its bounds are infinite. Leave it out.")
         low, high = jnp.asarray(space.low), jnp.asarray(space.high)
         action = (high + low) / 2 + (high - low) / 2 * action
     elif (
         squashed and manner.rescale is None and not (len(bounds) == 2 and np.all((bounds[0] == -1) & (bounds[1] == 1)))
     ):
-        raise ValueError(
+        raise BadValue(
             "The policy's actions are squashed to between -1 and 1, and the Box is not known to have those bounds. "
             "Give its adapter rescale=True to stretch them over the Box, or rescale=False to play them as they are."
         )
@@ -162,7 +163,7 @@ def _unbatched(values: jax.Array, ndim: int) -> jax.Array:
 
 def _require_array(output: Any) -> jax.Array:
     if not isinstance(output, jax.Array | np.ndarray | np.generic | int | float):
-        raise TypeError(
+        raise BadType(
             f"The policy returned a {type(output).__name__}, where one array or distribution was expected. "
             f"Pick the logits or the action with outputs=, as in outputs=lambda out: out{_first_part(output)}."
         )
@@ -178,7 +179,7 @@ def _first_part(output: Any) -> str:
 
 def _require_shape(what: str, output: Any, shape: tuple[int, ...]) -> jax.Array:
     if jnp.shape(output) != shape:
-        raise ValueError(
+        raise BadValue(
             f"The policy returned {what} of shape {jnp.shape(output)}, but the action space needs shape {shape}. "
             "It is called for one game, without a batch axis; adjust it with inputs= and outputs=."
         )

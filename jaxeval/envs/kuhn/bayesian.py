@@ -6,6 +6,7 @@ import numpy as np
 from flax import struct
 
 from jaxeval import Agent, Decision, Record, TimeStep
+from jaxeval._errors import BadValue
 from jaxeval.envs.kuhn.game import JACK, KING, OWN_CARD, QUEEN, SHOWN_CARD, Stage
 
 _GRID = (np.arange(100, dtype=np.float32) + 0.5) / 100
@@ -60,7 +61,7 @@ class BayesianAgent(Agent):
         counts = memory
         if (history := timestep.history) is not None:
             if "obs" not in history.spec.record or not history.spec.last_obs:
-                raise ValueError("BayesianAgent learns from last observations: record 'obs', and leave last_obs on.")
+                raise BadValue("BayesianAgent learns from last observations: record 'obs', and leave last_obs on.")
             counts = history.summary_total[timestep.seat]
         xi, eta = self._belief(key, counts)
         # A hand has one decision that depends on the belief, so a draw per decision is a draw per hand.

@@ -8,6 +8,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxeval import Agent, Decision, Pool, TimeStep, _random
+from jaxeval._errors import BadValue
 from jaxeval.envs.kuhn.game import OWN_CARD
 
 
@@ -25,7 +26,7 @@ class Strategy(Agent):
     def act(self, key: jax.Array, memory: Any, timestep: TimeStep) -> tuple[Decision, Any]:
         table = jnp.asarray((self.first, self.second)[timestep.seat])
         if table.shape != (6,):
-            raise ValueError(
+            raise BadValue(
                 f"A Strategy holds 6 probabilities a seat, got shape {table.shape}. Wrap a batch in Pool.stacked."
             )
         faces_bet, card = timestep.obs[1] > 0, timestep.obs[OWN_CARD]
@@ -75,7 +76,7 @@ def eval_pool(num_parameters: Literal[2, 6] = 2) -> Pool:
 
 def _pace_pool(num_parameters: int, group: str, rows: slice) -> Pool:
     if num_parameters not in (2, 6):
-        raise ValueError(f"The opponent families have 2 or 6 parameters, got num_parameters={num_parameters!r}.")
+        raise BadValue(f"The opponent families have 2 or 6 parameters, got num_parameters={num_parameters!r}.")
     # PACE (Ma et al., 2024) draws its pools from this generator, whose stream NumPy guarantees for good.
     parameters = np.random.RandomState(1).random_sample((50, num_parameters))[rows]
     return Pool.stacked(opponent(*parameters.T), group=group, labels=np.arange(len(parameters), dtype=np.int32))
@@ -88,5 +89,5 @@ def _table(**chances: Any) -> Any:
     columns = [library.asarray(chance, jnp.result_type(float)) for chance in chances.values()]
     for name, column in zip(chances, columns, strict=True):
         if not traced and not np.all((column >= 0) & (column <= 1)):
-            raise ValueError(f"{name} is a probability, so it must lie from 0 to 1, got {column}.")
+            raise BadValue(f"{name} is a probability, so it must lie from 0 to 1, got {column}.")
     return library.stack(library.broadcast_arrays(*columns), axis=-1)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxeval import Pool
+from jaxeval._errors import BadType, BadValue
 from jaxeval._pools import Members, kinds_of
 from jaxeval.envs.kuhn.strategies import Strategy
 
@@ -19,7 +20,7 @@ def expected_return(strategy: Strategy | Members, opponents: Strategy | Members,
     """Returns what `strategy` earns per hand in `seat` against `opponents`."""
     strategy, opponents = _batch(strategy), _batch(opponents)
     if seat not in (0, 1):
-        raise ValueError(f"seat must be 0 or 1, got {seat!r}.")
+        raise BadValue(f"seat must be 0 or 1, got {seat!r}.")
     return _value(strategy.first, opponents.second) if seat == 0 else -_value(opponents.first, strategy.second)
 
 
@@ -47,10 +48,10 @@ def exploitability(strategy: Strategy | Members) -> jax.Array:
 def _batch(players: Strategy | Members) -> Strategy:
     kinds = kinds_of(players, "The argument")
     if len(kinds) != 1 or not isinstance(kinds[0], Strategy):
-        raise TypeError(f"Exact values need a kuhn.Strategy or a pool of them alone, got {players!r}.")
+        raise BadType(f"Exact values need a kuhn.Strategy or a pool of them alone, got {players!r}.")
     first, second = jnp.asarray(kinds[0].first, float), jnp.asarray(kinds[0].second, float)
     if first.shape[-1:] != (6,) or first.shape != second.shape:
-        raise ValueError(f"A Strategy holds 6 probabilities a seat, got the shapes {first.shape} and {second.shape}.")
+        raise BadValue(f"A Strategy holds 6 probabilities a seat, got the shapes {first.shape} and {second.shape}.")
     return Strategy(first, second)
 
 

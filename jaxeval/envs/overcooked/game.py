@@ -9,6 +9,7 @@ import numpy as np
 from flax import struct
 
 from jaxeval import Discrete, Env, Outcome
+from jaxeval._errors import BadValue
 from jaxeval.envs.overcooked import observations, pictures
 from jaxeval.envs.overcooked.codes import NOTHING, POT
 from jaxeval.envs.overcooked.grids import Grid, padded, parse_grid
@@ -83,10 +84,10 @@ class Overcooked(Env):
         """Returns the game in which each episode is drawn from `games`, uniformly or in proportion to `weights`."""
         games = as_list("games", games)
         if not games or any(type(game) is not Overcooked for game in games):
-            raise ValueError("mix takes a list of one or more games from Overcooked.from_layout or from_grid.")
+            raise BadValue("mix takes a list of one or more games from Overcooked.from_layout or from_grid.")
         settings = {_settings(game) for game in games}
         if len(settings) > 1:
-            raise ValueError(
+            raise BadValue(
                 f"Games that are mixed must agree in their settings, but they have {' and '.join(sorted(settings))}. "
                 "Load them with the same options; outer_shape= pads kitchens to one shape."
             )
@@ -124,7 +125,7 @@ class Overcooked(Env):
         self, key: jax.Array, state: OvercookedState, actions: tuple[jax.Array, ...]
     ) -> tuple[OvercookedState, Outcome]:
         if len(actions) != self.num_players:
-            raise ValueError(f"This kitchen has {self.num_players} players, but got {len(actions)} actions.")
+            raise BadValue(f"This kitchen has {self.num_players} players, but got {len(actions)} actions.")
         state, metrics = advance(state, jnp.array(actions))
         reward = jnp.full(self.num_players, metrics["sparse_reward"].sum())
         return state, Outcome(reward, terminated=state.timestep >= self.horizon, metrics=metrics)
@@ -134,7 +135,7 @@ class Overcooked(Env):
             return observations.features(state, seat, self.num_pots)
         if self.observation == "lossless":
             return observations.lossless(state, seat, self.horizon)
-        raise ValueError(unknown("observation", self.observation, _OBSERVATIONS))
+        raise BadValue(unknown("observation", self.observation, _OBSERVATIONS))
 
     def action_space(self, seat: int) -> Discrete:
         return Discrete(6)
@@ -163,7 +164,7 @@ def build_game(grid: Grid, keys: Mapping[str, Any], horizon: float) -> Overcooke
     """Makes a game from a checked grid, the keys of its layout and any of `OPTIONS`."""
     steps = as_whole("horizon", horizon, 1, MAX_TIMESTEP)
     if (observation := keys.get("observation", "lossless")) not in _OBSERVATIONS:
-        raise ValueError(unknown("observation", observation, _OBSERVATIONS))
+        raise BadValue(unknown("observation", observation, _OBSERVATIONS))
     draws_cells = as_flag("random_start_pos", keys.get("random_start_pos", False))
     item_chance = as_number("rnd_obj_prob_thresh", keys.get("rnd_obj_prob_thresh", 0), 0, 1)
     random_start = None
@@ -173,7 +174,7 @@ def build_game(grid: Grid, keys: Mapping[str, Any], horizon: float) -> Overcooke
     keys = translated(keys, grid, steps)
     start = build_start(padded(grid, keys["outer_shape"]) if "outer_shape" in keys else grid, keys)
     if start.timestep >= steps:
-        raise ValueError(f"start_state has the timestep {start.timestep}, so the game is over at horizon {steps}.")
+        raise BadValue(f"start_state has the timestep {start.timestep}, so the game is over at horizon {steps}.")
     return Overcooked(start, random_start, steps, observation, as_whole("num_pots", keys.get("num_pots", 2), 0, 32))
 
 

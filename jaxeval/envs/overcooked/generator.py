@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
+from jaxeval._errors import BadValue
 from jaxeval.envs.overcooked.codes import COUNTER, FLOOR, RECIPES, TERRAIN
 from jaxeval.envs.overcooked.game import OPTIONS, MixedOvercooked, Overcooked, build_game
 from jaxeval.envs.overcooked.grids import Grid, parse_grid, parse_shape
@@ -133,9 +134,9 @@ def generate(
     """
     outer_shape = parse_shape("outer_shape", outer_shape)
     if (num_kitchens is None) != (key is None):
-        raise ValueError("A finite set needs both num_kitchens and key. For a new kitchen each episode, give neither.")
+        raise BadValue("A finite set needs both num_kitchens and key. For a new kitchen each episode, give neither.")
     if "start_state" in overrides or not isinstance(overrides.get("counter_goals", ""), str):
-        raise ValueError("Generated kitchens have no fixed cells, so no start_state, and counter_goals only as 'all'.")
+        raise BadValue("Generated kitchens have no fixed cells, so no start_state, and counter_goals only as 'all'.")
     parameters: dict[str, Any] = {}
     if layout is None:
         fixtures = _parse_fixtures(feature_types)
@@ -145,7 +146,7 @@ def generate(
         parameters = {"prop_empty": prop_empty, "prop_feats": prop_feats}
     else:
         if inner_shape is not None or schedule is not None:
-            raise ValueError("layout fixes the terrain, so leave out inner_shape and schedule.")
+            raise BadValue("layout fixes the terrain, so leave out inner_shape and schedule.")
         fixtures, keys = None, find_layout(layout)
         with located(layout):
             grid = parse_grid(keys["grid"])
@@ -159,14 +160,14 @@ def generate(
     order_draw = _parse_draw("generate_all_orders", generate_all_orders, supplied, supplied)
     if order_draw is not None:
         if clash := {"start_all_orders", "start_bonus_orders", "recipe_values", "recipe_times"} & overrides.keys():
-            raise ValueError(f"generate_all_orders contradicts {sorted(clash)}, which go with a fixed list of orders.")
+            raise BadValue(f"generate_all_orders contradicts {sorted(clash)}, which go with a fixed list of orders.")
         fixed = dict.fromkeys(("start_bonus_orders", "recipe_values", "recipe_times"))
         keys = keys | fixed | {"start_all_orders": order_dicts(order_draw.candidates)}
     if generate_bonus_orders is not None and "start_bonus_orders" in overrides:
-        raise ValueError("generate_bonus_orders contradicts start_bonus_orders. Keep one.")
+        raise BadValue("generate_bonus_orders contradicts start_bonus_orders. Keep one.")
     keys = overridden(keys | {"start_state": None}, overrides | {"outer_shape": outer_shape}, OPTIONS)
     if order_draw is not None and keys.get(ORDER_LIST) is not None:
-        raise ValueError(f"generate_all_orders contradicts {ORDER_LIST}. Set one of them to None.")
+        raise BadValue(f"generate_all_orders contradicts {ORDER_LIST}. Set one of them to None.")
     if layout is None:  # Any cell may become a pot.
         keys = translated(keys, grid, as_whole("horizon", horizon, 1, MAX_TIMESTEP), num_pots=grid.terrain.size)
     template = build_game(grid, keys, horizon)
@@ -193,7 +194,7 @@ def _finite_set(game: GeneratedOvercooked, key: jax.Array, size: int) -> Overcoo
     start, chances = _draw_many(game, jax.random.split(key, size)), np.full(size, 1 / size, np.float32)
     pay = start.kitchen.menu.pay
     if not isinstance(pay, jax.core.Tracer) and (spoilt := np.isnan(pay[:, 0])).any():
-        raise ValueError(f"The schedule's parameters for kitchen {spoilt.argmax()} are out of range or do not fit.")
+        raise BadValue(f"The schedule's parameters for kitchen {spoilt.argmax()} are out of range or do not fit.")
     return MixedOvercooked(start, random_start, game.horizon, game.observation, game.num_pots, chances)
 
 
@@ -234,27 +235,25 @@ def _furnish(key: jax.Array, floor: jax.Array, offsets: np.ndarray, fixtures: An
 def _scheduled(schedule: Any, index: jax.Array, parameters: Mapping[str, Any]) -> dict[str, Any]:
     changes = {} if schedule is None else dict(schedule(index))
     for name in changes.keys() - parameters.keys():
-        raise ValueError(unknown("scheduled parameter", name, parameters))
+        raise BadValue(unknown("scheduled parameter", name, parameters))
     return changes
 
 
 def _checked(parameters: Mapping[str, Any], outer_shape: tuple[int, int]) -> dict[str, Any]:
     width, height = parse_shape("inner_shape", np.asarray(parameters["inner_shape"]).tolist())
     if width > outer_shape[0] or height > outer_shape[1] or (width - 2) * (height - 2) < _NUM_PLAYERS:
-        raise ValueError(
-            f"inner_shape {width, height} must fit in outer_shape {outer_shape}, with room for two players."
-        )
+        raise BadValue(f"inner_shape {width, height} must fit in outer_shape {outer_shape}, with room for two players.")
     names = [name for name in parameters if name != "inner_shape"]
     shares = {name: np.float32(as_number(name, np.asarray(parameters[name]).item(), 0, 1)) for name in names}
     if shares.get("prop_empty") == 1:
-        raise ValueError("prop_empty must be below 1, since the share of floor has to exceed it.")
+        raise BadValue("prop_empty must be below 1, since the share of floor has to exceed it.")
     return {"inner_shape": np.array([width, height], np.int32), **shares}
 
 
 def _parse_fixtures(feature_types: Any) -> np.ndarray:
     characters = "".join(feature_types).upper()
     if sorted(characters) not in (sorted("PODS"), sorted("PTDS"), sorted("PODST")):
-        raise ValueError(f"feature_types must have P, D, S and one or both of O and T, once each, got {characters!r}.")
+        raise BadValue(f"feature_types must have P, D, S and one or both of O and T, once each, got {characters!r}.")
     return np.array([TERRAIN.index(character) for character in characters], np.int32)
 
 
@@ -270,7 +269,7 @@ def _parse_draw(name: str, given: Mapping[str, Any] | None, available: np.ndarra
         return None
     with located(name):
         for option in given.keys() - _DRAW_DEFAULTS.keys():
-            raise ValueError(unknown("option", option, _DRAW_DEFAULTS))
+            raise BadValue(unknown("option", option, _DRAW_DEFAULTS))
         options: dict[str, Any] = _DRAW_DEFAULTS | dict(given)
         low, high = (as_whole(bound, options[bound], 1, 3) for bound in ("min_size", "max_size"))
         sizes = np.sum(RECIPES, 1)
@@ -279,9 +278,9 @@ def _parse_draw(name: str, given: Mapping[str, Any] | None, available: np.ndarra
             ingredients = parse_ingredients(options["ingredients"])
             candidates &= supplied_recipes("onion" in ingredients, "tomato" in ingredients)
         if (options["ingredients"] or options["recipes"]) and not np.all(supplied | ~candidates):
-            raise ValueError("Some of these recipes need an ingredient with no dispenser. Add it to feature_types.")
+            raise BadValue("Some of these recipes need an ingredient with no dispenser. Add it to feature_types.")
         candidates &= available
         count, unique = as_whole("n", options["n"], 1, 100), as_flag("unique", options["unique"])
         if candidates.sum() < (count if unique else 1):
-            raise ValueError(f"n is {count}, but only {candidates.sum()} recipes fit. Lower it, or allow more.")
+            raise BadValue(f"n is {count}, but only {candidates.sum()} recipes fit. Lower it, or allow more.")
     return _OrderDraw(candidates, count, unique)

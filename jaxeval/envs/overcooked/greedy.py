@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxeval import Agent, Decision, TimeStep
+from jaxeval._errors import BadValue
 from jaxeval.envs.overcooked.codes import (
     DISH,
     DISH_DISPENSER,
@@ -81,7 +82,7 @@ class GreedyHuman(Agent):
     def act(self, key: jax.Array, memory: jax.Array, timestep: TimeStep) -> tuple[Decision, jax.Array]:
         state, seat = cookable_state(self, timestep), timestep.seat
         if state.num_players != 2:
-            raise ValueError(f"GreedyHuman is for two players, but this kitchen has {state.num_players}. Use Cook.")
+            raise BadValue(f"GreedyHuman is for two players, but this kitchen has {state.num_players}. Use Cook.")
         kitchen, cell, facing = state.kitchen, state.cells[seat], state.facing[seat]
         goal_key, move_key = jax.random.split(key)
         target, approach, found = self._goal(goal_key, state, seat)

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxeval._errors import BadValue
 from jaxeval.envs.overcooked.codes import COUNTER, TERRAIN
 from jaxeval.envs.overcooked.inputs import as_list, as_whole, brief
 
@@ -25,7 +26,7 @@ def grid_rows(grid: Any) -> list[str]:
         return [line.strip().upper() for line in grid.strip().splitlines() if line]
     rows = [row if isinstance(row, str) else as_list("A row of the grid", row) for row in as_list("The grid", grid)]
     if not all(isinstance(character, str) and len(character) == 1 for row in rows for character in row):
-        raise ValueError(f"The grid must hold single characters, got {brief(grid)}.")
+        raise BadValue(f"The grid must hold single characters, got {brief(grid)}.")
     return ["".join(row).upper() for row in rows]
 
 
@@ -34,33 +35,33 @@ def parse_grid(grid: Any, starts: Any = None) -> Grid:
     rows = grid_rows(grid)
     width, height = len(rows[0]) if rows else 0, len(rows)
     if not (3 <= width <= MAX_SIDE and 3 <= height <= MAX_SIDE):
-        raise ValueError(f"The grid is {width} wide and {height} high. Each side must have 3 to {MAX_SIDE} cells.")
+        raise BadValue(f"The grid is {width} wide and {height} high. Each side must have 3 to {MAX_SIDE} cells.")
     digits: dict[str, tuple[int, int]] = {}
     for y, row in enumerate(rows):
         where = f"Grid row {y + 1}, {brief(row)},"
         if len(row) != width:
-            raise ValueError(
+            raise BadValue(
                 f"{where} has {len(row)} cells, but row 1 has {width}. Make the ragged grid a rectangle, with no "
                 "floor on its border: spaces at the ends of a line do not count."
             )
         for x, character in enumerate(row):
             if character not in TERRAIN + _DIGITS:
-                raise ValueError(
+                raise BadValue(
                     f"{where} has the unknown character {character!r} in column {x + 1}. "
                     "Use X, P, O, T, D, S, a space for floor, and digits for the players."
                 )
             if character in " " + _DIGITS and (x in (0, width - 1) or y in (0, height - 1)):
-                raise ValueError(f"{where} leaves the border open in column {x + 1}. Close it with a counter, X.")
+                raise BadValue(f"{where} leaves the border open in column {x + 1}. Close it with a counter, X.")
             if character in _DIGITS and digits.setdefault(character, (x, y)) != (x, y):
-                raise ValueError(f"{where} has player {character} a second time. Use each digit once.")
+                raise BadValue(f"{where} has player {character} a second time. Use each digit once.")
     for characters, name in _REQUIRED.items():
         if set(characters).isdisjoint("".join(rows)):
-            raise ValueError(f"The grid has no {name}. Add {' or '.join(characters)} to one of its rows.")
+            raise BadValue(f"The grid has no {name}. Add {' or '.join(characters)} to one of its rows.")
     terrain = np.array([[max(TERRAIN.find(character), 0) for character in row] for row in rows], np.int32).T
     if starts is not None:
         return Grid(terrain, floor_positions(starts, terrain))
     if not digits or "".join(sorted(digits)) != _DIGITS[: len(digits)]:
-        raise ValueError(f"The grid has the players {sorted(digits)}. Number them from 1, with none left out.")
+        raise BadValue(f"The grid has the players {sorted(digits)}. Number them from 1, with none left out.")
     return Grid(terrain, [digits[digit] for digit in sorted(digits)])
 
 
@@ -73,7 +74,7 @@ def floor_positions(positions: Any, terrain: np.ndarray) -> list[tuple[int, int]
     """Returns the positions of players, which must be distinct floor cells of the `[x, y]` terrain."""
     places = [parse_position(position, terrain.shape) for position in as_list("The players", positions)]
     if not places or len(set(places)) < len(places) or any(terrain[place] for place in places):
-        raise ValueError(f"The players stand at {brief(places)}. Each needs a floor cell of its own.")
+        raise BadValue(f"The players stand at {brief(places)}. Each needs a floor cell of its own.")
     return places
 
 
@@ -86,5 +87,5 @@ def padded(grid: Grid, outer_shape: Any) -> Grid:
     """Adds counters to the east and the south, so that every position stays what it was."""
     slack = np.subtract(parse_shape("outer_shape", outer_shape), grid.terrain.shape)
     if slack.min() < 0:
-        raise ValueError(f"The kitchen's shape {grid.terrain.shape} does not fit in outer_shape {outer_shape}.")
+        raise BadValue(f"The kitchen's shape {grid.terrain.shape} does not fit in outer_shape {outer_shape}.")
     return Grid(np.pad(grid.terrain, [(0, slack[0]), (0, slack[1])], constant_values=COUNTER), grid.starts)

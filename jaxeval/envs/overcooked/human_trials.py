@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxeval._errors import BadType, BadValue
 from jaxeval.envs.overcooked.game import Overcooked, build_game
 from jaxeval.envs.overcooked.grids import parse_grid
 from jaxeval.envs.overcooked.inputs import PathLike, as_list, entry, located, open_text, parse_json
@@ -54,7 +55,7 @@ def read_human_trials(
         with located(name):
             trials = _by_trial(frame_rows(table, _REQUIRED, _OPTIONAL))
     else:
-        raise TypeError(f"table must be the path of a CSV file or a data frame, got {type(table).__name__}.")
+        raise BadType(f"table must be the path of a CSV file or a data frame, got {type(table).__name__}.")
     games = []
     for trial_id in list(trials):
         rows = trials.pop(trial_id)
@@ -80,10 +81,10 @@ def _by_trial(rows: Iterable[Row]) -> dict[str, list[Row]]:
     trials: dict[str, list[Row]] = {}
     for place, cells in rows:
         if (trial_id := str(cells["trial_id"])) in ("", "nan", "None"):
-            raise ValueError(f"{place} has no trial_id. Fill it in, or delete the row.")
+            raise BadValue(f"{place} has no trial_id. Fill it in, or delete the row.")
         trials.setdefault(trial_id, []).append((place, cells))
     if not trials:
-        raise ValueError("The table has no rows.")
+        raise BadValue("The table has no rows.")
     return trials
 
 
@@ -155,4 +156,4 @@ def _checked_rewards(rows: list[Row]) -> list[float]:
 
 def _require_total(cells: Mapping[str, Any], column: str, total: float, what: str) -> None:
     if column in cells and not math.isclose(cell_number(column, cells[column]), total, rel_tol=1e-6):
-        raise ValueError(f"{column} is {cells[column]}, but {what} add up to {total:g}. Rows may be missing or moved.")
+        raise BadValue(f"{column} is {cells[column]}, but {what} add up to {total:g}. Rows may be missing or moved.")

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxeval._errors import BadType, BadValue
 from jaxeval.envs.overcooked.codes import COUNTER, FLOOR, ONION_DISPENSER, RECIPES, TOMATO_DISPENSER
 from jaxeval.envs.overcooked.grids import Grid, parse_position
 from jaxeval.envs.overcooked.inputs import (
@@ -70,14 +71,14 @@ def built_in(name: str) -> dict[str, Any] | None:
 def find_layout(name_or_path: PathLike) -> dict[str, Any]:
     """Returns the keys of a built-in layout or of a layout file."""
     if not isinstance(name_or_path, str | os.PathLike) or "\n" in str(name_or_path):
-        raise TypeError(f"Expected a name or a path, got {brief(name_or_path)}. For a grid, use Overcooked.from_grid.")
+        raise BadType(f"Expected a name or a path, got {brief(name_or_path)}. For a grid, use Overcooked.from_grid.")
     if isinstance(name_or_path, str) and (keys := built_in(name_or_path)):
         return keys
     path = Path(name_or_path).expanduser()
     if path.is_file():
         return _read_layout(path)
     if str(name_or_path) == path.stem:
-        raise ValueError(f"{unknown('built-in layout', path.stem, LAYOUTS)} For another, give a .layout file's path.")
+        raise BadValue(f"{unknown('built-in layout', path.stem, LAYOUTS)} For another, give a .layout file's path.")
     guess = closest(path.name, (other.name for other in path.parent.glob("*.layout")))
     raise FileNotFoundError(f"There is no layout file {path}." + (f" Did you mean {guess!r}?" if guess else ""))
 
@@ -88,7 +89,7 @@ def _read_layout(path: Path) -> dict[str, Any]:
         for key in keys if isinstance(keys, dict) else ():
             # Overcooked-AI ignores what it does not know, but a slip of the pen would change the game in silence.
             if key not in ("grid", *RULE_KEYS) and closest(key, ("grid", *RULE_KEYS), similarity=0.75):
-                raise ValueError(unknown("layout key", key, ("grid", *RULE_KEYS)))
+                raise BadValue(unknown("layout key", key, ("grid", *RULE_KEYS)))
         entry(keys, "grid")
     return dated({key: value for key, value in keys.items() if key in ("grid", *RULE_KEYS)})
 
@@ -97,7 +98,7 @@ def overridden(keys: Mapping[str, Any], overrides: Mapping[str, Any], options: t
     """Merges `overrides` into `keys`, where None removes a key. `options` are further names that the caller takes."""
     for key in overrides:
         if key not in RULE_KEYS + options:
-            raise ValueError(unknown("option", key, RULE_KEYS + options))
+            raise BadValue(unknown("option", key, RULE_KEYS + options))
     # An order list of None is no absent key: it tells that the rules are those of 2019.
     return {key: value for key, value in {**keys, **overrides}.items() if value is not None or key == ORDER_LIST}
 
@@ -109,13 +110,13 @@ def build_start(grid: Grid, keys: Mapping[str, Any]) -> OvercookedState:
     menu = parse_menu(keys, supplied, keys.get("start_state"))
     old_dynamics = as_flag("old_dynamics", keys.get("old_dynamics", False))
     if old_dynamics and np.any(menu.orders & (np.sum(RECIPES, 1) < 3)):
-        raise ValueError(
+        raise BadValue(
             "Under old_dynamics a pot starts only when it is full, so every order needs three ingredients. "
             "List such orders in start_all_orders; an empty list stands for all nine recipes. "
             "Or set old_dynamics to False, which the keys of 2019 otherwise turn on."
         )
     if keys.get("max_num_ingredients", 3) != 3:
-        raise ValueError(f"A pot takes three ingredients, but max_num_ingredients is {keys['max_num_ingredients']}.")
+        raise BadValue(f"A pot takes three ingredients, but max_num_ingredients is {keys['max_num_ingredients']}.")
     kitchen = Kitchen(
         terrain=terrain,
         start_cells=np.array([x * height + y for x, y in grid.starts], np.int32),
@@ -140,7 +141,7 @@ def _parse_counter_goals(goals: Any, terrain: np.ndarray) -> np.ndarray:
     for goal in as_list("counter_goals, unless it is 'all',", goals):
         position = parse_position(goal, terrain.shape)
         if terrain[position] != COUNTER:
-            raise ValueError(f"counter_goals lists {position}, which is not a counter. Positions are (x, y), from 0.")
+            raise BadValue(f"counter_goals lists {position}, which is not a counter. Positions are (x, y), from 0.")
         flags[position] = True
     return flags
 

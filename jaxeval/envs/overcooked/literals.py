@@ -5,6 +5,7 @@ import math
 import warnings
 from typing import Any
 
+from jaxeval._errors import BadValue
 from jaxeval.envs.overcooked.inputs import brief
 
 MAX_DEPTH = 20
@@ -19,17 +20,17 @@ def parse_literal(text: str) -> Any:
             tree = ast.parse(f"[{text}\n]", mode="eval").body
     except SyntaxError as error:
         where = f" in line {error.lineno}, {brief((error.text or '').strip())}" if error.lineno else ""
-        raise ValueError(f"This is not a Python literal{where}: {error.msg}.") from None
+        raise BadValue(f"This is not a Python literal{where}: {error.msg}.") from None
     except (RecursionError, MemoryError):
-        raise ValueError(f"Values are nested more than {MAX_DEPTH} deep.") from None
+        raise BadValue(f"Values are nested more than {MAX_DEPTH} deep.") from None
     if not isinstance(tree, ast.List) or len(tree.elts) != 1:
-        raise ValueError(f"Expected one Python literal, got {brief(text)}.")
+        raise BadValue(f"Expected one Python literal, got {brief(text)}.")
     return _value(tree.elts[0], 0)
 
 
 def _value(node: Any, depth: int) -> Any:
     if depth > MAX_DEPTH:
-        raise ValueError(f"Values are nested more than {MAX_DEPTH} deep in line {node.lineno}.")
+        raise BadValue(f"Values are nested more than {MAX_DEPTH} deep in line {node.lineno}.")
     match node:
         case ast.Constant(value=str() | int() | float() | None):
             return node.value
@@ -45,12 +46,12 @@ def _value(node: Any, depth: int) -> Any:
             entries = {}
             for key, value in zip(node.keys, node.values, strict=True):
                 if not (isinstance(key, ast.Constant) and isinstance(key.value, str)):
-                    raise ValueError(f"A key in line {value.lineno} is not a string. Put it in quotes.")
+                    raise BadValue(f"A key in line {value.lineno} is not a string. Put it in quotes.")
                 if (name := key.value.strip().lower()) in entries:
-                    raise ValueError(f"The key {brief(name)} occurs again in line {key.lineno}. Keep one.")
+                    raise BadValue(f"The key {brief(name)} occurs again in line {key.lineno}. Keep one.")
                 entries[name] = _value(value, depth + 1)
             return entries
-    raise ValueError(
+    raise BadValue(
         f"Line {node.lineno} holds code ({type(node).__name__}), which is never run. "
         "Write plain dicts, lists, quoted strings and numbers."
     )

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxeval import Agent, Decision, TimeStep
+from jaxeval._errors import BadType, BadValue
 from jaxeval.envs.overcooked.codes import ACTIONS, STAY
 from jaxeval.envs.overcooked.inputs import as_chances, as_list, as_number, as_whole, unknown
 from jaxeval.envs.overcooked.state import OvercookedState
@@ -24,7 +25,7 @@ def fixed_plan(actions: Sequence[int | str]) -> Agent:
     plan = []
     for action in as_list("The plan", actions):
         if isinstance(action, str) and action.lower() not in ACTIONS:
-            raise ValueError(unknown("action", action, ACTIONS))
+            raise BadValue(unknown("action", action, ACTIONS))
         plan.append(ACTIONS.index(action.lower()) if isinstance(action, str) else as_whole("An action", action, 0, 5))
     return FixedPlan(np.array([*plan, STAY], np.int32))
 
@@ -45,9 +46,9 @@ def mixture(agents: Sequence[Agent], weights: Sequence[float] | None = None) -> 
     """Returns the player that asks all `agents` at each step and follows one, drawn uniformly or by `weights`."""
     agents = as_list("agents", agents)
     if not agents or not all(isinstance(agent, Agent) for agent in agents):
-        raise ValueError("mixture takes a list of one or more agents.")
+        raise BadValue("mixture takes a list of one or more agents.")
     if len({(agent.memory_span, agent.history_spec) for agent in agents}) > 1:
-        raise ValueError("The agents of a mixture need the same memory_span and the same history_spec.")
+        raise BadValue("The agents of a mixture need the same memory_span and the same history_spec.")
     return Mixture(tuple(agents), as_chances(weights, len(agents)))
 
 
@@ -117,9 +118,9 @@ def cookable_state(agent: Agent, timestep: TimeStep) -> OvercookedState:
     """Returns the state for a scripted cook. While tracing, it refuses a game in which there is nothing to cook."""
     name, state = type(agent).__name__, timestep.state
     if not isinstance(state, OvercookedState):
-        raise TypeError(f"{name} plays Overcooked, but timestep.state is a {type(state).__name__}.")
+        raise BadType(f"{name} plays Overcooked, but timestep.state is a {type(state).__name__}.")
     if not state.kitchen.cookable:
-        raise ValueError(
+        raise BadValue(
             f"{name} cannot cook here: every order needs an ingredient for which the kitchen has no dispenser. "
             "Add an O or a T to the grid, or change start_all_orders."
         )

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxeval._errors import BadValue
 from jaxeval.envs.overcooked.codes import RECIPES
 from jaxeval.envs.overcooked.inputs import as_list, as_number, as_whole, brief, entry, unknown
 from jaxeval.envs.overcooked.menu import Menu
@@ -21,9 +22,9 @@ def parse_ingredients(names: Any) -> tuple[str, ...]:
     ingredients = tuple(str(name).strip().lower() for name in as_list("The ingredients", names))
     for name in ingredients:
         if name not in ("onion", "tomato"):
-            raise ValueError(unknown("ingredient", name, ("onion", "tomato")))
+            raise BadValue(unknown("ingredient", name, ("onion", "tomato")))
     if not 1 <= len(ingredients) <= 3:
-        raise ValueError(f"A soup has one to three ingredients, got {brief(names)}.")
+        raise BadValue(f"A soup has one to three ingredients, got {brief(names)}.")
     return ingredients
 
 
@@ -33,7 +34,7 @@ def parse_orders(key: str, orders: Any) -> list[int]:
     for order in as_list(key, () if orders is None else orders):
         ingredients = parse_ingredients(entry(order, "ingredients") if isinstance(order, Mapping) else order)
         if (index := RECIPES.index((ingredients.count("onion"), ingredients.count("tomato")))) in indices:
-            raise ValueError(f"{key} lists the recipe {list(ingredients)} twice. Keep one.")
+            raise BadValue(f"{key} lists the recipe {list(ingredients)} twice. Keep one.")
         indices.append(index)
     return indices
 
@@ -58,7 +59,7 @@ def parse_menu(keys: Mapping[str, Any], supplied: np.ndarray, state: Any = None)
         orders, bonus_orders = state_orders(state)
     stray = bonus_orders & ~orders
     if stray.any():
-        raise ValueError(f"The bonus orders {order_dicts(stray)} are not among all orders. Add them there.")
+        raise BadValue(f"The bonus orders {order_dicts(stray)} are not among all orders. Add them there.")
     values = _per_recipe(keys, VALUE_KEYS, lambda key, value: as_number(key, value, -_MAX_VALUE, _MAX_VALUE))
     times = _per_recipe(keys, TIME_KEYS, lambda key, value: as_whole(key, value, 0, MAX_COOK_TIME))
     order_bonus = as_number("order_bonus", keys.get("order_bonus", 2), 0)
@@ -102,15 +103,15 @@ def _per_recipe(keys: Mapping[str, Any], names: tuple[str, ...], parse: Any) -> 
     for_all, for_each, onion, tomato = names
     given = [name for name in names if name in keys]
     if (onion in given) != (tomato in given):
-        raise ValueError(f"{onion} and {tomato} go together. Give both or neither.")
+        raise BadValue(f"{onion} and {tomato} go together. Give both or neither.")
     if len(set(given) - {tomato}) > 1:
-        raise ValueError(f"{' and '.join(given)} contradict each other. Keep one rule, and set the others to None.")
+        raise BadValue(f"{' and '.join(given)} contradict each other. Keep one rule, and set the others to None.")
     table = np.full(len(RECIPES), _DEFAULT, float)
     if for_each in given:
         orders = parse_orders("start_all_orders", keys.get("start_all_orders"))
         numbers = as_list(for_each, keys[for_each])
         if len(numbers) != len(orders) or not orders:
-            raise ValueError(f"{for_each} has {len(numbers)} entries, but start_all_orders lists {len(orders)} orders.")
+            raise BadValue(f"{for_each} has {len(numbers)} entries, but start_all_orders lists {len(orders)} orders.")
         table[orders] = [parse(for_each, number) for number in numbers]
     # Overcooked-AI reads a zero in the other two rules as no rule.
     elif given and all(numbers := [parse(name, keys[name]) for name in given]):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxeval._errors import BadValue
 from jaxeval.envs.overcooked.codes import ACTIONS, INTERACT, VECTORS
 from jaxeval.envs.overcooked.grids import Grid, parse_grid
 from jaxeval.envs.overcooked.inputs import PathLike, as_list, brief, closest, located
@@ -27,7 +28,7 @@ def parse_joint_action(joint: Any, num_players: int) -> list[int]:
         elif type(action) is int and 0 <= action < len(ACTIONS):
             indices.append(action)
         else:
-            raise ValueError(f"An action is 'interact' or one of {VECTORS}, got {brief(action)}.")
+            raise BadValue(f"An action is 'interact' or one of {VECTORS}, got {brief(action)}.")
     return indices
 
 
@@ -37,7 +38,7 @@ def spell_action(action: int) -> Any:
 
 def named_grid(name: str, layouts: PathLike | None) -> Grid:
     if (keys := _named_layout(name, layouts)) is None:
-        raise ValueError(
+        raise BadValue(
             f"The recording has no terrain, and the layout {brief(name)} is not among {', '.join(LAYOUTS)}. Pass "
             "layouts=, the folder with its .layout file."
         )
@@ -46,7 +47,7 @@ def named_grid(name: str, layouts: PathLike | None) -> Grid:
 
 def _named_layout(name: str, layouts: PathLike | None) -> dict[str, Any] | None:
     if layouts is not None and not Path(layouts).expanduser().is_dir():
-        raise ValueError(f"layouts must be a folder of .layout files, and {layouts} is none.")
+        raise BadValue(f"layouts must be a folder of .layout files, and {layouts} is none.")
     path = None if layouts is None else Path(layouts).expanduser() / f"{os.path.basename(name)}.layout"
     return find_layout(path) if path is not None and os.path.isfile(path) else built_in(name)
 
@@ -59,14 +60,14 @@ def named_rules(
     if keys is not None:
         with located(f"The layout {name!r}"):
             if not np.array_equal(parse_grid(keys["grid"]).terrain, grid.terrain):
-                raise ValueError("Its grid is not the recorded one. Pass layouts=, the folder with the file in use.")
+                raise BadValue("Its grid is not the recorded one. Pass layouts=, the folder with the file in use.")
         if ORDER_LIST in keys and orders_small_soups(state):  # Today's Overcooked-AI played this file of 2019.
             return {key: value for key, value in keys.items() if key not in (ORDER_LIST, "num_items_for_soup")}
         return keys
     if "|" in name or not overrides.keys().isdisjoint(VALUE_KEYS + TIME_KEYS):
         return {}
     guess = closest(name, LAYOUTS, similarity=0.85)
-    raise ValueError(
+    raise BadValue(
         f"The recording leaves out what soups pay and how long they cook, and the layout {brief(name)} is not built "
         f"in{'' if layouts is None else f' nor in {layouts}'}. Pass layouts=, the folder with its .layout file, or "
         "give the rules, such as delivery_reward=20, cook_time=20." + (f" Or is {guess!r} meant?" if guess else "")
@@ -78,4 +79,4 @@ def require_same_orders(state: Any, first: Any) -> None:
     if all(state.get(key) == first.get(key) for key in ("all_orders", "bonus_orders")):
         return
     if not np.array_equal(state_orders(state), state_orders(first)):
-        raise ValueError("all_orders or bonus_orders differ from the first state's, but orders never change in a game.")
+        raise BadValue("all_orders or bonus_orders differ from the first state's, but orders never change in a game.")

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxeval._errors import BadValue
 from jaxeval.envs.overcooked.codes import ONION_DISPENSER, POT, RECIPES, TOMATO_DISPENSER
 from jaxeval.envs.overcooked.grids import Grid
 from jaxeval.envs.overcooked.inputs import as_flag, as_list, brief, unknown
@@ -57,7 +58,7 @@ def translated(keys: Mapping[str, Any], grid: Grid, horizon: int, num_pots: int 
     order_list, capacity = keys.pop(ORDER_LIST), keys.pop("num_items_for_soup", 3)
     old_dynamics = as_flag("old_dynamics", keys.setdefault("old_dynamics", True))
     if old_dynamics and capacity != 3:
-        raise ValueError(
+        raise BadValue(
             f"num_items_for_soup is {brief(capacity)}, but a pot takes three ingredients here. Set it to 3, or set "
             "old_dynamics to False for today's rules, under which a player starts a soup of one to three."
         )
@@ -105,13 +106,13 @@ def _kinds_on_order(order_list: Any, dispensed: list[str], most_soups: int) -> l
     way_out = f"Set {ORDER_LIST} to None, in the file or as a keyword, for a game in which every soup pays."
     for name in names:
         if name not in (*_DISPENSERS, "any"):
-            raise ValueError(f"{ORDER_LIST}: {unknown('order', name, (*_DISPENSERS, 'any'))} {way_out}")
+            raise BadValue(f"{ORDER_LIST}: {unknown('order', name, (*_DISPENSERS, 'any'))} {way_out}")
     needed = max(most_soups, 1)
     wanted = {tuple(dispensed) if name == "any" else (name,) for name in names[:needed]}
     if len(wanted) > 1:
-        raise ValueError(f"{ORDER_LIST} {brief(names)} asks for soups in turn, but orders never change here. {way_out}")
+        raise BadValue(f"{ORDER_LIST} {brief(names)} asks for soups in turn, but orders never change here. {way_out}")
     if len(names) < needed:
-        raise ValueError(
+        raise BadValue(
             f"{ORDER_LIST} {brief(names)} ends the game once it is served, but orders never run out here. {way_out} "
             f"Or list {needed} equal orders, which last until the horizon."
         )
@@ -123,4 +124,4 @@ def _require_agreement(all_orders: Any, listed: list[list[str]], grid: Grid) -> 
         return
     supplied = supplied_recipes(*(dispenser in grid.terrain for dispenser in _DISPENSERS.values()))
     if np.any(supplied & (order_flags("start_all_orders", all_orders) != order_flags(ORDER_LIST, listed))):
-        raise ValueError(f"{ORDER_LIST} and start_all_orders ask for different soups. Set one of them to None.")
+        raise BadValue(f"{ORDER_LIST} and start_all_orders ask for different soups. Set one of them to None.")

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxeval._errors import BadValue
 from jaxeval.envs.overcooked.codes import COUNTER, IDLE, INGREDIENTS, ITEM_NAMES, NOTHING, POT, SOUP, VECTORS
 from jaxeval.envs.overcooked.grids import floor_positions, parse_position
 from jaxeval.envs.overcooked.inputs import as_list, as_whole, brief, entry, unknown
@@ -73,7 +74,7 @@ def state_from_dict(described: Any, kitchen: Kitchen) -> OvercookedState:
         x, y = parse_position(entry(thing, "position"), kitchen.shape)
         cell = x * height + y
         if kitchen.terrain[cell] not in (POT, COUNTER) or items[cell] != NOTHING:
-            raise ValueError(f"An object lies at {(x, y)}, which is neither a bare counter nor an empty pot.")
+            raise BadValue(f"An object lies at {(x, y)}, which is neither a bare counter nor an empty pot.")
         items[cell], time_left[cell] = _parse_item(thing, kitchen, in_pot=kitchen.terrain[cell] == POT)
         ages[cell] = age
     return OvercookedState(
@@ -90,17 +91,17 @@ def state_from_dict(described: Any, kitchen: Kitchen) -> OvercookedState:
 
 def _parse_facing(orientation: Any) -> int:
     if (vector := tuple(as_list("orientation", orientation))) not in VECTORS[:4]:
-        raise ValueError(f"An orientation is one of {VECTORS[:4]}, got {brief(orientation)}.")
+        raise BadValue(f"An orientation is one of {VECTORS[:4]}, got {brief(orientation)}.")
     return VECTORS.index(vector)
 
 
 def _parse_item(thing: Mapping[str, Any], kitchen: Kitchen, in_pot: bool = False) -> tuple[int, int]:
     """Returns the item and its time left."""
     if (name := str(entry(thing, "name")).lower()) not in ITEM_NAMES[1:]:
-        raise ValueError(unknown("object", name, ITEM_NAMES[1:]))
+        raise BadValue(unknown("object", name, ITEM_NAMES[1:]))
     if name != "soup":
         if in_pot:
-            raise ValueError(f"A pot holds the object {name!r}. Write it as a soup with that ingredient.")
+            raise BadValue(f"A pot holds the object {name!r}. Write it as a soup with that ingredient.")
         return ITEM_NAMES.index(name), IDLE
     if "state" in thing:
         ingredient, count, tick = as_list("The state of a soup", thing["state"], 3)
@@ -116,7 +117,7 @@ def _parse_item(thing: Mapping[str, Any], kitchen: Kitchen, in_pot: bool = False
     if in_pot:
         return soup, IDLE if tick == -1 else max(cook_time - tick, 0)
     if tick < cook_time:
-        raise ValueError(
+        raise BadValue(
             f"A soup outside a pot has the cooking_tick {tick}, but its recipe takes {cook_time} steps. "
             "Check the cooking times of the layout."
         )

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, TextIO, TypeAlias
 
+from jaxeval._errors import BadValue
 from jaxeval.envs.overcooked.inputs import as_number, brief, closest
 
 Row: TypeAlias = tuple[str, dict[str, Any]]
@@ -25,7 +26,7 @@ def csv_rows(file: TextIO, required: Sequence[str], optional: Sequence[str]) -> 
         return len(set(required) & {_column_name(cell) for cell in top[place[0]].split(place[1])})
 
     if not top:
-        raise ValueError("The file is empty.")
+        raise BadValue("The file is empty.")
     skipped, separator = max(itertools.product(range(len(top)), _SEPARATORS), key=num_named)
     reader = csv.reader(itertools.chain(top[skipped:], file), delimiter=separator, skipinitialspace=True)
     try:
@@ -36,10 +37,10 @@ def csv_rows(file: TextIO, required: Sequence[str], optional: Sequence[str]) -> 
                 continue
             place = f"row {skipped + reader.line_num}"
             if len(cells) <= max(columns.values()) or any(cell.strip() for cell in cells[len(header) :]):
-                raise ValueError(f"{place} has {len(cells)} cells, but the header has {len(header)}: {brief(cells)}.")
+                raise BadValue(f"{place} has {len(cells)} cells, but the header has {len(header)}: {brief(cells)}.")
             yield place, {name: cells[index].strip() for name, index in columns.items()}
     except csv.Error as error:
-        raise ValueError(f"row {skipped + reader.line_num} is not valid CSV: {error}.") from None
+        raise BadValue(f"row {skipped + reader.line_num} is not valid CSV: {error}.") from None
 
 
 def frame_rows(frame: Any, required: Sequence[str], optional: Sequence[str]) -> Iterator[Row]:
@@ -55,17 +56,17 @@ def cell_number(name: str, cell: Any) -> float:
     """Reads a number, with a decimal point or a decimal comma."""
     if isinstance(cell, str):
         if re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
-            raise ValueError(f"{name} is {cell!r}, whose comma may mark thousands or decimals. Write it without one.")
+            raise BadValue(f"{name} is {cell!r}, whose comma may mark thousands or decimals. Write it without one.")
         try:
             cell = float(cell.replace(",", "."))
         except ValueError:
-            raise ValueError(f"{name} must be a number, got {brief(cell)}.") from None
+            raise BadValue(f"{name} must be a number, got {brief(cell)}.") from None
     return as_number(name, cell)
 
 
 def cell_flag(name: str, cell: Any) -> bool:
     if (word := str(cell).lower()) not in _FLAGS:
-        raise ValueError(f"{name} must be True or False, got {brief(cell)}.")
+        raise BadValue(f"{name} must be True or False, got {brief(cell)}.")
     return _FLAGS[word]
 
 
@@ -77,9 +78,9 @@ def _find_columns(header: Sequence[Any], required: Sequence[str], optional: Sequ
     names, known = [_column_name(cell) for cell in header], [*required, *optional]
     for name in known:
         if names.count(name) > 1:
-            raise ValueError(f"The header has the column {name!r} twice. Keep one.")
+            raise BadValue(f"The header has the column {name!r} twice. Keep one.")
         if name in required and name not in names:
             guess = closest(name, set(names) - set(known), similarity=0.8)
             advice = f"Is {guess!r} meant?" if guess else f"A table of trials needs {', '.join(required)}."
-            raise ValueError(f"The column {name!r} is missing from the header row {brief(list(header))}. {advice}")
+            raise BadValue(f"The column {name!r} is missing from the header row {brief(list(header))}. {advice}")
     return {name: names.index(name) for name in known if name in names}

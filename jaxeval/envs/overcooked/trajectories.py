@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxeval import Result, Step
+from jaxeval._errors import BadValue
 from jaxeval.envs.overcooked.game import Overcooked
 from jaxeval.envs.overcooked.recipes import plain
 from jaxeval.envs.overcooked.state import OvercookedState
@@ -42,12 +43,12 @@ class Trajectory:
         """Returns every episode of an evaluation with `record=True`, by case, then run, then episode."""
         steps = jax.device_get(result.trajectory)
         if not isinstance(steps, Step) or steps.valid.ndim != 4:
-            raise ValueError("The result holds no whole steps of one evaluation. Call evaluate with record=True.")
+            raise BadValue("The result holds no whole steps of one evaluation. Call evaluate with record=True.")
         kinds = list(steps.state.values()) if isinstance(steps.state, dict) else [steps.state]
         if not all(isinstance(kind, OvercookedState) for kind in kinds):
-            raise ValueError(f"The result is of {result.protocol.env}, not of Overcooked.")
+            raise BadValue(f"The result is of {result.protocol.env}, not of Overcooked.")
         if np.any(result.invalid):
-            raise ValueError("Some episodes are invalid, and could not be replayed. result.invalid marks them.")
+            raise BadValue("Some episodes are invalid, and could not be replayed. result.invalid marks them.")
         games = []
         for index in np.ndindex(steps.valid.shape[:3]):
             played = (*index, slice(steps.valid[index].sum()))
@@ -100,7 +101,7 @@ class Trajectory:
             name = next(name for name in theirs | ours if theirs.get(name) != ours.get(name))
             field, recorded, replayed = f"{name} in the next state", str(theirs.get(name)), str(ours.get(name))
         dynamics = "old" if self.env.start.kitchen.old_dynamics else "new"
-        raise ValueError(
+        raise BadValue(
             f"{self.metadata.get('source', 'The trajectory')} differs at step {step}: {field} is recorded as "
             f"{recorded}, but the replay under the {dynamics} dynamics gives {replayed}."
         )

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxeval._errors import BadValue
 from jaxeval._io.files import atomic_write
 from jaxeval.envs.overcooked.game import build_game
 from jaxeval.envs.overcooked.grids import parse_grid
@@ -87,7 +88,7 @@ def _parse_game(
 ) -> Trajectory:
     params, described = recorded["mdp_params"], as_list("ep_states", recorded["ep_states"])
     if not described:
-        raise ValueError("The game has no steps.")
+        raise BadValue("The game has no steps.")
     joints, paid = (as_list(f"{key}, like ep_states,", recorded[key], len(described)) for key in _REQUIRED[1:3])
     with located("mdp_params"):
         name = str(entry(params, "layout_name"))
@@ -130,7 +131,7 @@ def _check_totals(recorded: Mapping[str, Any], game: Trajectory) -> None:
     for key, total in zip(_TOTALS, (game.rewards.sum(dtype=float), len(game)), strict=True):
         # Overcooked-AI cuts a return down to a whole number when it saves it.
         if key in recorded and not np.isclose([total, np.trunc(total)], as_number(key, recorded[key]), 1e-6).any():
-            raise ValueError(f"{key} says {recorded[key]}, but the steps add up to {total:g}.")
+            raise BadValue(f"{key} says {recorded[key]}, but the steps add up to {total:g}.")
 
 
 def _mdp_params(game: Trajectory) -> dict[str, Any]:

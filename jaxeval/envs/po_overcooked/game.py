@@ -9,6 +9,7 @@ import numpy as np
 from flax import struct
 
 from jaxeval import Discrete, Env, Outcome
+from jaxeval._errors import BadType
 from jaxeval.envs.po_overcooked import grid, observations, pictures, rewards
 from jaxeval.envs.po_overcooked.grid import cell_at
 from jaxeval.envs.po_overcooked.items import PLATE, SLOT_BITS, has_any, kinds
@@ -76,7 +77,7 @@ class POOvercooked(Env):
     @property
     def _checked_bonus(self) -> VisitBonus:
         if not isinstance(self.visit_bonus, VisitBonus):
-            raise TypeError(f"visit_bonus must be a jaxeval.envs.visits.VisitBonus, got {self.visit_bonus!r}.")
+            raise BadType(f"visit_bonus must be a jaxeval.envs.visits.VisitBonus, got {self.visit_bonus!r}.")
         return self.visit_bonus
 
     def reset(self, key: jax.Array) -> POOvercookedState:

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxeval import Agent, Decision, Pool, TimeStep
+from jaxeval._errors import BadType, BadValue
 from jaxeval.envs.po_overcooked import grid
 from jaxeval.envs.po_overcooked.items import ANY_TOPPING, BASES, KINDS, PLATE, TOPPINGS, has_any, is_dish, kinds
 from jaxeval.envs.po_overcooked.state import POOvercookedState
@@ -83,11 +84,11 @@ def partner(
         keeps_task: resumes an unfinished task in the next episode, as in the benchmark.
     """
     if base not in BASES or topping not in TOPPINGS:
-        raise ValueError(f"A dish is a base of {BASES} and a topping of {TOPPINGS}, got {base!r} and {topping!r}.")
+        raise BadValue(f"A dish is a base of {BASES} and a topping of {TOPPINGS}, got {base!r} and {topping!r}.")
     chances = {"p_horizontal": p_horizontal, "p_noise": p_noise, "p_fetch": p_fetch}
     for name, chance in chances.items():
         if not 0 <= chance <= 1:
-            raise ValueError(f"{name} is a probability, so it must lie from 0 to 1, got {chance}.")
+            raise BadValue(f"{name} is a probability, so it must lie from 0 to 1, got {chance}.")
     dish = np.int32(KINDS[base] | KINDS[topping])
     return Partner(dish, **{name: np.float32(p) for name, p in chances.items()}, keeps_task=np.bool_(keeps_task))
 
@@ -127,11 +128,11 @@ def kitchen_of(agent: Agent, timestep: TimeStep, seat: int) -> POOvercookedState
     """Returns the state for a scripted `agent`, having checked that it sits in the `seat` that its script is for."""
     name = type(agent).__name__
     if not isinstance(timestep.state, POOvercookedState):
-        raise TypeError(f"{name} plays POOvercooked only, but got the state {type(timestep.state).__name__}.")
+        raise BadType(f"{name} plays POOvercooked only, but got the state {type(timestep.state).__name__}.")
     if timestep.seat != seat:
-        raise ValueError(f"{name} plays seat {seat} only, but sits in seat {timestep.seat}. Change evaluate's seat.")
+        raise BadValue(f"{name} plays seat {seat} only, but sits in seat {timestep.seat}. Change evaluate's seat.")
     if shapes := {jnp.shape(leaf) for leaf in jax.tree.leaves(agent)} - {()}:
-        raise ValueError(f"The fields of a {name} are scalars, got the shapes {shapes}. Wrap a batch in Pool.stacked.")
+        raise BadValue(f"The fields of a {name} are scalars, got the shapes {shapes}. Wrap a batch in Pool.stacked.")
     return timestep.state
 
 

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxeval import Step
+from jaxeval._errors import BadValue
 from jaxeval.envs.po_overcooked.game import POOvercooked
 from jaxeval.envs.po_overcooked.items import ANY_BASE, ANY_TOPPING, count, kinds
 from jaxeval.envs.po_overcooked.rewards import FIRST_PLATE_STAGE
@@ -20,7 +21,7 @@ def taste_shaping(step: Step) -> jax.Array:
     """
     (extras,) = step.opponent_extras if isinstance(step.opponent_extras, tuple) else ({},)
     if "dish" not in extras:
-        raise ValueError("taste_shaping needs the agent in seat 0, and only po_overcooked.Partner as opponents.")
+        raise BadValue("taste_shaping needs the agent in seat 0, and only po_overcooked.Partner as opponents.")
     after, _ = POOvercooked().step(jax.random.key(0), step.state, step.actions)  # The rules draw nothing.
     return _merit(after, extras["dish"]) - _merit(step.state, extras["dish"])
 

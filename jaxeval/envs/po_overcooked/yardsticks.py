@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxeval import Agent, Decision, Pool, TimeStep
+from jaxeval._errors import BadType
 from jaxeval._pools import Members, kinds_of
 from jaxeval.envs.po_overcooked import grid
 from jaxeval.envs.po_overcooked.items import ANY_BASE, ANY_TOPPING, has_any, is_dish
@@ -47,5 +48,5 @@ def cook(opponents: Partner | Members) -> Cook | Pool:
     """Returns the `Cook` that knows the dish of a partner; for a pool of partners, a pool with one for each."""
     kinds = kinds_of(opponents, "opponents")
     if len(kinds) != 1 or not isinstance(kinds[0], Partner):
-        raise TypeError(f"cook takes a po_overcooked.Partner or a pool of them alone, got {opponents!r}.")
+        raise BadType(f"cook takes a po_overcooked.Partner or a pool of them alone, got {opponents!r}.")
     return Cook(kinds[0].dish) if isinstance(opponents, Partner) else Pool.stacked(Cook(kinds[0].dish))

@@ -12,6 +12,7 @@ from flax import struct
 
 from jaxeval import Discrete, Env, Outcome
 from jaxeval._arguments import is_int
+from jaxeval._errors import BadType, BadValue
 from jaxeval.envs.predator_prey import pictures, sight, world
 from jaxeval.envs.predator_prey.world import PREDATORS, PREYS, RADIUS, SEATS, PredatorPreyState
 from jaxeval.envs.visits import VisitBonus
@@ -128,28 +129,28 @@ class PredatorPrey(Env):
         for name in ("horizon", "shuffle_every"):
             count = getattr(self, name)
             if not is_int(count) or count < 1:
-                raise ValueError(f"{name} must be a positive integer, got {count!r}.")
+                raise BadValue(f"{name} must be a positive integer, got {count!r}.")
         for name in ("shaped", "collide", "once", "towers", "shuffle"):
             flag = getattr(self, name)
             if not isinstance(flag, bool | np.bool_):
-                raise TypeError(f"{name} must be True or False, got {flag!r}.")
+                raise BadType(f"{name} must be True or False, got {flag!r}.")
         if not np.all(_known(self.obs_radius) >= 0):
-            raise ValueError(f"obs_radius must be 0 or more, got {self.obs_radius}.")
+            raise BadValue(f"obs_radius must be 0 or more, got {self.obs_radius}.")
         if not np.all((_known(self.init_radius) >= 0) & (_known(self.init_radius) < np.inf)):
-            raise ValueError(f"init_radius must be finite and 0 or more, got {self.init_radius}.")
+            raise BadValue(f"init_radius must be finite and 0 or more, got {self.init_radius}.")
         if not isinstance(self.visit_bonus, VisitBonus):
-            raise TypeError(f"visit_bonus must be a VisitBonus, such as VisitBonus(0.1), got {self.visit_bonus!r}.")
+            raise BadType(f"visit_bonus must be a VisitBonus, such as VisitBonus(0.1), got {self.visit_bonus!r}.")
 
     def _check_options_agree(self) -> None:
         bonus = self.visit_bonus
         if not (self.shaped or self.collide):
-            raise ValueError("shaped=False and collide=False leave the hunt without a reward. Switch on one of them.")
+            raise BadValue("shaped=False and collide=False leave the hunt without a reward. Switch on one of them.")
         if not self.towers and np.any(_known(bonus.amount) != 0):
-            raise ValueError(
+            raise BadValue(
                 f"visit_bonus pays {bonus.amount} at the towers, but towers=False. Keep the towers, or drop the bonus."
             )
         if self.shuffle and bonus.per == "interaction" and self.shuffle_every != bonus.episodes_per_interaction:
-            raise ValueError(
+            raise BadValue(
                 f"shuffle_every={self.shuffle_every} and visit_bonus.episodes_per_interaction="
                 f"{bonus.episodes_per_interaction} both give the length of an interaction. Make them equal."
             )

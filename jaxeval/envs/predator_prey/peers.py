@@ -13,6 +13,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxeval import Agent, Decision, TimeStep
+from jaxeval._errors import BadValue
 from jaxeval.envs.predator_prey.steering import is_outside, keep_inside, require_seat, steer
 from jaxeval.envs.predator_prey.world import DIRECTIONS, DOWN, LEFT, PREDATORS, PREYS, RIGHT, UP, heading, length
 
@@ -102,7 +103,7 @@ def compass_predator(direction: ArrayLike) -> Agent:
 def fleeing_prey(predator_seat: ArrayLike, obs_radius: ArrayLike = 0.2) -> Agent:
     """Returns the prey that flees the predator in `predator_seat` within `obs_radius`, and else acts at random."""
     if not isinstance(obs_radius, jax.core.Tracer) and not np.all(np.asarray(obs_radius) >= 0):
-        raise ValueError(f"obs_radius must be 0 or more, got {obs_radius!r}.")
+        raise BadValue(f"obs_radius must be 0 or more, got {obs_radius!r}.")
     seats = _choice("predator_seat", predator_seat, PREDATORS)
     return FleeingPrey(*jnp.broadcast_arrays(seats, jnp.asarray(obs_radius, float)))
 
@@ -112,7 +113,7 @@ def _choice(name: str, value: Any, allowed: Sequence[int]) -> Any:
         return value
     values = np.asarray(value)
     if values.dtype.kind not in "iu" or not np.isin(values, allowed).all():
-        raise ValueError(f"{name} must be one of the integers {list(allowed)}, got {value!r}.")
+        raise BadValue(f"{name} must be one of the integers {list(allowed)}, got {value!r}.")
     return values.astype(np.int32)
 
 
@@ -122,6 +123,6 @@ def _either(positions: jax.Array, seats: tuple[int, int], first: Any) -> jax.Arr
 
 def _decision(timestep: TimeStep, action: jax.Array, parameter: Any, allowed: Sequence[int]) -> Decision:
     if jnp.ndim(parameter):
-        raise ValueError(f"A peer has one parameter, got shape {jnp.shape(parameter)}. Wrap a batch in Pool.stacked.")
+        raise BadValue(f"A peer has one parameter, got shape {jnp.shape(parameter)}. Wrap a batch in Pool.stacked.")
     action = keep_inside(timestep.state.positions[timestep.seat], action)
     return Decision(jnp.where((parameter >= allowed[0]) & (parameter <= allowed[-1]), action, -1))

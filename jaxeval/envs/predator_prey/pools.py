@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 
 from jaxeval import Pool
 from jaxeval._arguments import is_int
+from jaxeval._errors import BadType
 from jaxeval.envs.predator_prey.peers import PATHS, predator, prey
 from jaxeval.envs.predator_prey.world import PREYS
 
@@ -51,7 +52,7 @@ def shuffled_labels(labels: ArrayLike, order: ArrayLike) -> jax.Array:
 
 def _pace_pool(group: str, seed: int, separate_paths: bool) -> Pool:
     if not is_int(seed):
-        raise TypeError(f"seed must be an integer, got {seed!r}. The paper's is 1.")
+        raise BadType(f"seed must be an integer, got {seed!r}. The paper's is 1.")
     # PACE (Ma et al., 2024) orders its pools with this generator, whose stream NumPy guarantees for good.
     generator = np.random.RandomState(int(seed))
     if separate_paths:

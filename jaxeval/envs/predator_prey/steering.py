@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxeval import TimeStep
+from jaxeval._errors import BadValue
 from jaxeval.envs.predator_prey.world import DIRECTIONS, DOWN, LEFT, PREDATORS, RIGHT, STAY, UP
 
 _PROBE = 0.1
@@ -40,7 +41,7 @@ def require_seat(player: Any, timestep: TimeStep, seats: tuple[int, int]) -> Non
     """Refuses a predator in the seat of a prey, and the reverse."""
     if timestep.seat not in seats:
         role = "predator" if seats == PREDATORS else "prey"
-        raise ValueError(
+        raise BadValue(
             f"{type(player).__name__} is a {role}, for seat {seats[0]} or {seats[1]}, but it got seat {timestep.seat}. "
             "Evaluate in seat 0 or 1, against line-ups of the form (predator, prey, prey)."
         )

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxeval import Agent, Decision, Pool, TimeStep
+from jaxeval._errors import BadType, BadValue
 from jaxeval._pools import Members, pooled
 from jaxeval.envs.predator_prey import sight
 from jaxeval.envs.predator_prey.peers import Predator
@@ -35,7 +36,7 @@ class Lookout(Agent):
         require_seat(self, timestep, PREDATORS)
         obs = timestep.obs
         if obs.shape != (sight.SIZE,):
-            raise ValueError(f"lookout() needs towers=True, with {sight.SIZE} floats to observe, got {obs.shape}.")
+            raise BadValue(f"lookout() needs towers=True, with {sight.SIZE} floats to observe, got {obs.shape}.")
         position = obs[sight.OWN_POSITION]
         visible, offsets = obs[sight.OTHER_FLAGS][1:] > 0, obs[sight.OTHER_OFFSETS].reshape(-1, 2)[1:]
         distances = jnp.where(visible, length(offsets), jnp.inf)
@@ -59,7 +60,7 @@ def chaser(opponents: Members | tuple[Agent, ...]) -> Pool | Agent:
     if isinstance(opponents, Pool):
         return Pool.of([chaser(line_up) for line_up in opponents])
     if not (isinstance(opponents, tuple) and opponents and isinstance(opponents[0], Predator)):
-        raise TypeError(
+        raise BadType(
             "chaser needs its partner's fixed target. Pass a line-up that starts with predator(target_seat), "
             f"or a Pool of them, got {opponents!r}."
         )
