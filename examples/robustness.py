@@ -25,6 +25,6 @@ for name, (disturb, strengths) in sweeps.items():
     report.plot_sweep(falls[name], strengths).figure.savefig(f"{name}.png")
 
 ((case, run, _),) = result.worst()
-again = je.replay(key, games, agent, partner, case=case, run=run, **options)
+again = je.replay(key, games, agent, partner, of=result, case=case, run=run)
 report.save_gif("worst.gif", games, again)
 print(f"The worst episode had a delay of {again.names[0]} and earned {again.returns.item():.1f}.")

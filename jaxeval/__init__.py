@@ -12,8 +12,10 @@ from jaxeval.core.spaces import Box, Discrete, MultiDiscrete
 from jaxeval.core.step import Step
 from jaxeval.core.switching import RandomPeriod, Schedule
 from jaxeval.core.wrapper import WrappedState, Wrapper
-from jaxeval.evaluation import cross_play, evaluate, replay
+from jaxeval.evaluation import cross_play, evaluate, prepare
 from jaxeval.leagues import league
+from jaxeval.prepared import Evaluation
+from jaxeval.replaying import replay
 from jaxeval.results.comparison import Comparison, compare
 from jaxeval.results.gap import Gap
 from jaxeval.results.joining import concatenate, stack
@@ -36,6 +38,7 @@ __all__ = [
     "Decision",
     "Discrete",
     "Env",
+    "Evaluation",
     "Gap",
     "History",
     "HistorySpec",
@@ -66,6 +69,7 @@ __all__ = [
     "load_cross_play",
     "load_result",
     "load_study",
+    "prepare",
     "ratings",
     "replay",
     "report",

@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import jax.experimental
+import jax.extend.core
 from jax.sharding import Mesh, PartitionSpec
 
 from jaxeval._errors import BadValue, Unsupported
@@ -15,6 +16,36 @@ enable_x64 = jax.enable_x64 if hasattr(jax, "enable_x64") else jax.experimental.
 
 # Spares `.at[].get` the handling of negative indices, where it has that option.
 WITHOUT_WRAPPING: dict[str, Any] = {"wrap_negative_indices": False} if jax.__version_info__ >= (0, 7) else {}
+
+
+def jaxpr_and_constants(program: Any) -> tuple[Any, list[Any]]:
+    """Takes a jaxpr, with or without the arrays that it closes over. The list is the program's own."""
+    is_wrapped = not hasattr(program, "with_consts") and hasattr(program, "consts")
+    return program.jaxpr if is_wrapped else program, getattr(program, "consts", [])
+
+
+def without_constants(program: Any) -> Any:
+    """Returns the jaxpr of what `make_jaxpr` gave, so that it does not keep those arrays alive."""
+    return program.with_consts([None] * len(program.consts)) if hasattr(program, "with_consts") else program.jaxpr
+
+
+def used_inputs(program: Any) -> list[bool]:
+    """Says on which inputs of what `make_jaxpr` gave its outputs depend."""
+    jaxpr, _ = jaxpr_and_constants(program)
+    partial_eval = importlib.import_module("jax.interpreters.partial_eval")
+    return partial_eval.dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))[1][-len(jaxpr.invars) :]
+
+
+def is_transformed() -> bool:
+    """Says whether the caller is inside `jit`, `vmap`, `grad` or the like."""
+    state_of = getattr(jax.extend.core, "get_opaque_trace_state", None) or jax.core.get_opaque_trace_state
+    now = state_of(convention="nnx")
+    with jax.core.eval_context():
+        return now != state_of(convention="nnx")
+
+
+def is_ref(value: Any) -> bool:
+    return isinstance(value, getattr(jax, "Ref", ()))
 
 
 def shard_map(function: Callable[..., Any], mesh: Mesh, out_specs: PartitionSpec) -> Callable[..., Any]:

@@ -32,6 +32,12 @@ def derives_from(value: Any, module: str) -> bool:
     return any(f"{cls.__module__}.".startswith(f"{module}.") for cls in type(value).__mro__)
 
 
+def distributions_of(game: Any) -> list[str]:
+    """Returns the libraries whose versions decide how a library's game plays."""
+    found = [library for library in (*GAME_LIBRARIES, "craftax") if derives_from(game, package_of(library))]
+    return [*found, "mujoco-mjx"] if {"brax", "playground"}.intersection(found) else found
+
+
 def adapter_for(value: Any) -> str | None:
     adapters = {package_of(library): f"from_{library}" for library in GAME_LIBRARIES} | _OTHER_ADAPTERS
     return next((adapter for module, adapter in adapters.items() if derives_from(value, module)), None)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+from collections.abc import Iterator
 from typing import Any, Literal
 
 import jax
@@ -11,26 +12,22 @@ from jaxeval._arguments import is_concrete, is_int
 from jaxeval._errors import BadType, BadValue
 from jaxeval._io.progress import progress_bar
 from jaxeval._pools import Members, pooled
-from jaxeval._tracing.checks import own_code
-from jaxeval._tracing.likeness import likeness
+from jaxeval._tracing.likeness import SHARE_THAT_MUST_AGREE, agreement, likeness
 from jaxeval.core.env import Env
 from jaxeval.core.history import HistorySpec
 from jaxeval.core.pool import Pool
 from jaxeval.core.traced_game import env_size
-from jaxeval.engine.job import Job, make_job
 from jaxeval.engine.league_jobs import digests_of_pairs, jobs_of_pairs
-from jaxeval.engine.pairing import naming, pair_up
-from jaxeval.engine.play import play
-from jaxeval.evaluation import protocol_of, require_no_made_up_cut
+from jaxeval.engine.pairing import pair_up
+from jaxeval.prepared import Evaluation
 from jaxeval.results import axes
 from jaxeval.results.joining import with_same_fields
 from jaxeval.results.matrix import CrossPlay
-from jaxeval.results.protocol import Cases, Protocol, distinct_names
+from jaxeval.results.protocol import Cases, distinct_names
 from jaxeval.results.result import Result
 from jaxeval.results.tallies import flat_cases, flat_pairs, pairs_of
 
 
-@own_code()
 def league(
     key: jax.Array,
     env: Env,
@@ -78,44 +75,52 @@ def league(
         ```
     """
     pool, names = _checked_agents(key, env, agents)
-    given = {"env": env, "agent": pool, "opponents": pool}
     # Of two players, the opponent has the other seat, so both orders of a pair hold both sides of a deal.
-    entrants, everyone, _ = pair_up(**given, seat=0 if env.num_players == 2 else "all")
-    with naming(given):
-        options: dict[str, Any] = {"history": history, "batch_size": batch_size, "driver": driver}
-        job = make_job(key, entrants, everyone, num_runs=num_runs, num_episodes=num_episodes, **options)
-    count, protocol, seats = len(names), protocol_of(job, entrants), everyone.seats
-    digests = digests_of_pairs(job, seats, np.arange(count), np.arange(count))[0]
+    pairing = pair_up(env, pool, pool, 0 if env.num_players == 2 else "all", takes_turns_in_seats=True)
+    options: dict[str, Any] = {"history": history, "batch_size": batch_size, "driver": driver}
+    everyone = Evaluation._of(key, pairing, num_runs=num_runs, num_episodes=num_episodes, **options)
+    count, cases = len(names), everyone.cases
+    digests = _digests_of(everyone, np.arange(count), np.arange(count))[0]
 
     scheduled = _schedule(names, opponents_each)  # A pair goes by the number row * count + column.
     parts, played = [], []
     if earlier is not None:
-        places = _places_of_earlier(earlier, names, job, protocol, digests)
+        places = _places_of_earlier(earlier, names, everyone)
+        _require_same_players(earlier, everyone, digests[places], places)
         known = pairs_of(earlier)
         parts.append(jax.device_get(earlier.result))
-        played.append(_case_numbers(places[known.rows] * count + places[known.columns], everyone))
+        played.append(_case_numbers(places[known.rows] * count + places[known.columns], cases))
     new = np.setdiff1d(scheduled, played[0] if played else [])
     rows, columns = np.divmod(new, count)
     keyed_as = np.array([_hash_of(*sorted((names[a], names[b]))) for a, b in zip(rows, columns, strict=True)], np.int32)
-
-    shared: dict[str, Any] = {
-        "key_data": np.asarray(jax.random.key_data(job.key)),
-        "cases": everyone,
-        "protocol": protocol,
-    }
-    new_digests = digests_of_pairs(job, seats, rows, columns)
     with progress_bar(len(new), shown=progress) as advance:
-        for positions, of_pairs in jobs_of_pairs(job, seats, rows, columns, keyed_as):
-            part = Result(**jax.device_get(play(of_pairs)), keyed_as=of_pairs.keyed_as, **shared)
-            require_no_made_up_cut(of_pairs, part)
-            part = axes.taken(part, "case", np.concatenate([one.cases[: len(positions)] for one in of_pairs.cohorts]))
-            parts.append(part.replace(digests=np.concatenate(new_digests[:, positions])))
-            played.append(_case_numbers(new[positions], everyone))
+        for positions, part in _play_pairs(everyone, rows, columns, keyed_as):
+            parts.append(part)
+            played.append(_case_numbers(new[positions], cases))
             advance(len(positions))
 
-    result = _in_order(parts, np.concatenate(played), names, everyone).replace(protocol=protocol)
+    result = _in_order(parts, np.concatenate(played), names, cases).replace(protocol=everyone.protocol)
     whole = CrossPlay(result, names, names, is_league=True, digests=digests)
-    return whole.replace(is_fixed=_fixed_agents(whole, job))
+    return whole.replace(is_fixed=_fixed_agents(whole, everyone))
+
+
+def _play_pairs(
+    everyone: Evaluation, rows: np.ndarray, columns: np.ndarray, keyed_as: np.ndarray
+) -> Iterator[tuple[np.ndarray, Result]]:
+    """Yields some of the `[pair]` positions, and the arrays of those pairs, seat by seat."""
+    digests, cases, names = _digests_of(everyone, rows, columns), everyone.cases, everyone.cases.member_titles
+    for positions, job in jobs_of_pairs(everyone._job, cases.seats, rows, columns, keyed_as):
+        padded = positions.take(np.arange(job.num_members), mode="clip")
+        titles = tuple(f"{names[rows[pair]]} against {names[columns[pair]]}" for pair in padded)
+        of_job = dataclasses.replace(cases, num_members=len(padded), names=titles, groups=None)
+        played = dataclasses.replace(everyone, cases=of_job, _labels=None)._play(
+            job, np.concatenate(digests[:, padded])
+        )
+        yield positions, axes.taken(jax.device_get(played), "case", of_job.grid[:, : len(positions)].ravel())
+
+
+def _digests_of(everyone: Evaluation, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    return digests_of_pairs(everyone._job, everyone.protocol.versions, everyone.cases.seats, rows, columns)
 
 
 def _checked_agents(key: Any, env: Any, agents: Any) -> tuple[Pool, tuple[str, ...]]:
@@ -179,9 +184,7 @@ def _in_order(parts: list[Result], numbers: np.ndarray, names: tuple[str, ...], 
     return whole.replace(cases=cases)
 
 
-def _places_of_earlier(
-    earlier: Any, names: tuple[str, ...], job: Job, protocol: Protocol, digests: np.ndarray
-) -> np.ndarray:
+def _places_of_earlier(earlier: Any, names: tuple[str, ...], everyone: Evaluation) -> np.ndarray:
     """Returns the index that each earlier agent has now, or refuses a league that is not a part of this one."""
     if not isinstance(earlier, CrossPlay):
         raise BadType(f"earlier must come from league, got {earlier!r}. Open a saved one with load_cross_play.")
@@ -194,6 +197,7 @@ def _places_of_earlier(
     missing = [name for name in earlier.agents if name not in place_of]
     if missing:
         raise BadValue(f"The earlier league has {axes.listed(missing)}, whose games would be lost. Pass every agent.")
+    job, protocol = everyone._job, everyone.protocol
     settings = {
         "num_runs": (before.returns.shape[1], job.num_runs),
         "num_episodes": (before.returns.shape[2], job.num_episodes),
@@ -203,29 +207,54 @@ def _places_of_earlier(
     for name, (then, now) in settings.items():
         if then != now:
             raise BadValue(f"The earlier league has {name}={then}, and this one {now}. Keep it, or start a new league.")
-    places = np.array([place_of[name] for name in earlier.agents])
-    found = likeness(earlier.digests, digests[places])
-    if found["games"].differs.any() or not before.protocol.env.startswith(protocol.env):
-        raise BadValue(
-            f"The earlier league is of another game, or of {before.protocol.env} with other parameters. Pass that "
-            "game, or start a new league."
-        )
-    changed = [earlier.agents[agent] for agent in np.flatnonzero(found["agents"].differs)]
-    if changed:
-        raise BadValue(
-            f"The weights or the code of {axes.listed(changed)} have changed since the earlier league. Pass the agent "
-            "as it was, and give the new one a name of its own."
-        )
-    return places
+    return np.array([place_of[name] for name in earlier.agents])
 
 
-def _fixed_agents(played: CrossPlay, job: Job) -> np.ndarray:
+def _require_same_players(earlier: CrossPlay, everyone: Evaluation, digests: np.ndarray, places: np.ndarray) -> None:
+    """Takes the `[agent]` digests and places that the earlier agents have now."""
+    found, game = likeness(earlier.digests, digests, ("games", "agents")), earlier.result.protocol.env
+    if "games" in found.differing or not game.startswith(everyone.protocol.env):
+        raise BadValue(
+            f"The earlier league is of another game, or of {game} with other parameters. Pass that game, or start a "
+            "new league."
+        )
+    changed, or_the_game = np.flatnonzero(found.differs["agents"]), ""
+    if not len(changed) and found.unchecked:
+        is_suspect = np.broadcast_to(found.is_unknown["games"] | found.is_unknown["agents"], len(places))
+        changed = _playing_otherwise(earlier, everyone, places, np.flatnonzero(is_suspect))
+        or_the_game = ", or the game has: some of the saved games come out otherwise now"
+    if len(changed):
+        raise BadValue(
+            f"The weights or the code of {axes.listed([earlier.agents[agent] for agent in changed])} have changed "
+            f"since the earlier league{or_the_game}. Pass the agent as it was, and give the new one a name of its own."
+        )
+
+
+def _playing_otherwise(
+    earlier: CrossPlay, everyone: Evaluation, places: np.ndarray, suspects: np.ndarray
+) -> np.ndarray:
+    """Plays the saved games of each suspect against its first and its last opponent again. Returns the culprits."""
+    pairs, saved = pairs_of(earlier), jax.device_get(earlier.result)
+    ends = np.hstack([np.searchsorted(pairs.rows, suspects), np.searchsorted(pairs.rows, suspects, "right") - 1])
+    chosen = np.union1d(ends, pairs.mirrored[ends])
+    rows, columns, shares = pairs.rows[chosen], pairs.columns[chosen], np.ones(len(chosen))
+    for positions, again in _play_pairs(everyone, places[rows], places[columns], saved.keyed_as[chosen]):
+        before = axes.taken(saved, "case", saved.cases.grid[:, chosen[positions]].ravel())
+        shares[positions] = agreement(before, again).reshape(-1, len(positions)).mean(0)
+
+    players, shares = np.hstack([rows, columns]), np.tile(shares, 2)
+    by_agent = np.bincount(players, shares, len(places)) / np.maximum(np.bincount(players, minlength=len(places)), 1)
+    failed = suspects[by_agent[suspects] < SHARE_THAT_MUST_AGREE]
+    # The opponents of a changed agent fail too, but they agree in their other games.
+    culprits = np.setdiff1d(failed, players[shares == 1])
+    return culprits if len(culprits) else failed
+
+
+def _fixed_agents(played: CrossPlay, everyone: Evaluation) -> np.ndarray:
     """Returns `CrossPlay.is_fixed`. Only the agents of a pair whose runs never varied need to play themselves."""
     pairs, is_fixed = pairs_of(played), np.zeros(len(played.agents), bool)
     suspects = np.unique(pairs.rows[flat_pairs(played.result, pairs)])
     keyed_as = np.array([_hash_of(played.agents[agent]) for agent in suspects], np.int32)
-    for positions, of_pairs in jobs_of_pairs(job, played.result.cases.seats, suspects, suspects, keyed_as):
-        fields = play(of_pairs)
-        by_seat = flat_cases(fields["seat_returns"], fields["lengths"]).reshape(len(of_pairs.cohorts), -1)
-        is_fixed[suspects[positions]] = by_seat.all(0)[: len(positions)]
+    for positions, part in _play_pairs(everyone, suspects, suspects, keyed_as):
+        is_fixed[suspects[positions]] = flat_cases(part.seat_returns, part.lengths).reshape(-1, len(positions)).all(0)
     return is_fixed

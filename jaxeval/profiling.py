@@ -11,20 +11,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxeval._pools import in_one_order
 from jaxeval._tracing.checks import own_code
 from jaxeval.core import spaces, trees
 from jaxeval.core.history import HistorySpec
 from jaxeval.core.step import Step
 from jaxeval.core.trees import PyTree
-from jaxeval.engine.job import Cohort, Job, make_job
+from jaxeval.engine.job import Cohort, Job
 from jaxeval.engine.keys import Purpose, key_for
 from jaxeval.engine.lane import Lane
-from jaxeval.engine.pairing import naming, pair_up
 from jaxeval.engine.picking import with_picker
 from jaxeval.engine.plan import Plan, make_plan
 from jaxeval.engine.play import play_as_one_program
-from jaxeval.evaluation import as_pools
+from jaxeval.evaluation import prepare
 
 __all__ = ["Timing", "time_phases"]
 
@@ -60,7 +58,6 @@ class Timing:
         )
 
 
-@own_code()
 def time_phases(
     key: jax.Array,
     env: Any,
@@ -80,12 +77,16 @@ def time_phases(
     A phase is compiled alone, timed on one batch of first states, and scaled by how often the evaluation runs it. The
     real loop fuses phases and drops what nobody reads, so the parts need not add up to the total.
     """
-    given = in_one_order(as_pools(env, agent, opponents))
-    entrants, cases, _ = pair_up(**given, seat=seat)
     options: dict[str, Any] = {"num_episodes": num_episodes, "num_runs": num_runs, "batch_size": batch_size}
     start = time.perf_counter()
-    with naming(given):
-        job = jax.device_put(make_job(key, entrants, cases, history=history, driver="lockstep", **options))
+    job = jax.device_put(
+        prepare(key, env, agent, opponents, seat=seat, history=history, driver="lockstep", **options)._job
+    )
+    with own_code():
+        return _timing_of(job, start)
+
+
+def _timing_of(job: Job, start: float) -> Timing:
     plan = make_plan(job, 0)
     afresh = play_as_one_program.__wrapped__  # type: ignore[attr-defined]
     compiled = jax.jit(lambda job: afresh(job, plan)).lower(job).compile()

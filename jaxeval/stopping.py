@@ -10,27 +10,28 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxeval._arguments import is_concrete, positive_int
+from jaxeval._arguments import positive_int, runs_on_host
 from jaxeval._errors import BadType, BadValue
 from jaxeval._io.progress import progress_bar
 from jaxeval._pools import pooled
 from jaxeval._tracing.checks import own_code
 from jaxeval.core.history import History
-from jaxeval.evaluation import evaluate
+from jaxeval.engine.play import runs_worth_a_call
+from jaxeval.evaluation import prepare
+from jaxeval.prepared import Evaluation
 from jaxeval.results.comparison import Comparison, compare
-from jaxeval.results.joining import concatenate
+from jaxeval.results.joining import along_runs
 from jaxeval.results.parts import with_runs
 from jaxeval.results.protocol import Stopping
 from jaxeval.results.result import Result
 from jaxeval.results.scores import episode_bounds, values_of
-from jaxeval.stats.intervals import Bounds, Interval, bounds_of_difference, checked_bounds, is_outside, upper_level
+from jaxeval.stats.intervals import Interval, bounds_of_difference, checked_bounds, is_outside, upper_level
 from jaxeval.stats.sequences import Moments, interval_after
 
 # With fewer, an outcome that comes once in a hundred runs is too often missing from the spread.
 _FEWEST_UNBOUNDED = 1024
 
 
-@own_code()
 def evaluate_until(
     key: jax.Array,
     env: Any,
@@ -66,7 +67,7 @@ def evaluate_until(
         bounds: its least and greatest value in an episode, with which the interval holds at any number of runs. By
             default, the game's `return_bounds`, or 0 and 1 for flags. Without any, the interval is asymptotic.
         confidence: the level of the interval.
-        batch_runs: the runs of each case between two looks. More are played faster, and overshoot further.
+        batch_runs: the runs of each case between two looks.
         progress: shows a bar with the interval on standard error.
         **options: for `evaluate`.
 
@@ -82,7 +83,6 @@ def evaluate_until(
     return rule.play(key, env, [agent], opponents, options)[0]
 
 
-@own_code()
 def compare_until(
     key: jax.Array,
     env: Any,
@@ -123,7 +123,7 @@ def compare_until(
         **options: for `evaluate`.
 
     Returns:
-        The first less the second. Its `stopping` says why the play ended.
+        The first minus the second. Its `stopping` says why the play ended.
     """
     _require_number("margin", margin, above_zero=False)
 
@@ -147,16 +147,39 @@ class _Samples:
     least: float = math.inf
     greatest: float = -math.inf
 
-    def add(self, samples: np.ndarray) -> None:
+    def add(self, samples: np.ndarray) -> Moments:
+        """Returns the moments of all samples, with these."""
         mean = samples[0] + np.mean(samples - samples[0])  # Samples without spread keep exactly none.
         gap, share = mean - self.mean, len(samples) / (self.count + len(samples))
         self.squares += np.sum((samples - mean) ** 2) + gap**2 * self.count * share
         self.count, self.mean = self.count + len(samples), self.mean + gap * share
         self.least, self.greatest = min(self.least, samples.min()), max(self.greatest, samples.max())
+        return Moments(self.count, self.mean, self.squares / self.count, self.least, self.greatest)
 
-    @property
-    def moments(self) -> Moments:
-        return Moments(*map(float, (self.count, self.mean, self.squares / self.count, self.least, self.greatest)))
+
+class _Watched:
+    """The metric of one agent in some runs. It compiles nothing.
+
+    Attributes:
+        means: `[run]` over the cases and the episodes.
+        is_invalid: `[run]` whether any episode was.
+        bounds: those of such a mean.
+    """
+
+    def __init__(self, values: np.ndarray, is_invalid: np.ndarray, bounds_by_case: np.ndarray, source: str) -> None:
+        self._values, self._bounds_by_case, self._source = values, bounds_by_case, source
+        self._is_outside = is_outside(values, tuple(bounds_by_case.T[..., None, None]))
+        with np.errstate(invalid="ignore"):
+            self.means = values.mean((0, 2), float)
+        self.is_invalid, self.bounds = is_invalid, tuple(bounds_by_case.mean(0).tolist())
+
+    def require_within_bounds(self, runs: slice) -> None:
+        if self._is_outside[:, runs].any():
+            place = tuple(np.argwhere(self._is_outside[:, runs])[0])
+            bounds = tuple(self._bounds_by_case[place[0]].tolist())
+            raise BadValue(
+                f"The value {self._values[:, runs][place]:g} lies outside {self._source} {bounds}. Widen them."
+            )
 
 
 @dataclasses.dataclass
@@ -185,63 +208,79 @@ class _Rule:
         self._samples = _Samples()
 
     def play(self, key: jax.Array, env: Any, agents: Sequence[Any], opponents: Any, options: Any) -> list[Result]:
-        """Returns the result of each agent. The sample is the first one's mean by run, less any second one's."""
+        """Returns the result of each agent. The sample is the first one's mean by run, minus any second one's.
+
+        A call plays as many batches as are worth its cost. The rule then looks at each, and drops those after a stop.
+        """
         _check_options(options)
-        env, opponents, *agents = (pooled(one, "A list or a dict") for one in (env, opponents, *agents))
-        first_run, deadline = options.pop("first_run", 0), time.monotonic() + self.max_seconds
-        batches: list[list[Result]] = []
-        reason = None
+        deadline = time.monotonic() + self.max_seconds
+        env, opponents = pooled(env, "env"), pooled(opponents, "opponents")
+        evaluations = [prepare(key, env, agent, opponents, num_runs=self.batch_runs, **options) for agent in agents]
+        if not runs_on_host(evaluations[0]._job.key, [one._job for one in evaluations]):
+            raise BadType("A rule for stopping runs on the host. Call it outside jit, or use evaluate.")
+        first_run, num_runs = int(options.get("first_run", 0)), self._runs_per_call(evaluations)
+        calls: list[list[Result]] = []
+        reason, num_kept = None, 0
         try:
             with progress_bar(self.max_runs, shown=self.progress) as advance:
                 while reason is None:
-                    done = len(batches) * self.batch_runs
-                    runs = {"first_run": first_run + done, "num_runs": self.batch_runs}
-                    played = [evaluate(key, env, agent, opponents, **runs, **options) for agent in agents]
-                    if not is_concrete(played[0].returns):
-                        raise BadType("A rule for stopping runs on the host. Call it outside jit, or use evaluate.")
-                    # The last batch is played in full too, so that all share one compilation.
-                    batches.append([with_runs(one.gathered(), 0, self.max_runs - done) for one in played])
-                    reason, interval = self._look(batches[-1], deadline)
-                    advance(batches[-1][0].returns.shape[1], f"{self._samples.count:,} runs: {interval}")
+                    # The last call is played in full too, so that all share one compilation.
+                    played = [one.play(first_run=first_run + num_kept, num_runs=num_runs) for one in evaluations]
+                    played = [with_runs(one.gathered(), 0, self.max_runs - num_kept) for one in played]
+                    reason, interval, count = self._look(played, deadline)
+                    calls.append(played)
+                    advance(count - num_kept, f"{count:,} runs: {interval}")
+                    num_kept = count
         except KeyboardInterrupt:
-            if not batches:
+            if not num_kept:
                 raise
             reason = "interrupted"
-        return [concatenate(parts).replace(stopping=self._stopping(reason)) for parts in zip(*batches, strict=True)]
+        wholes = (with_runs(along_runs(parts), 0, num_kept) for parts in zip(*calls, strict=True))
+        return [whole.replace(stopping=self._stopping(reason)) for whole in wholes]
 
-    def _look(self, batch: list[Result], deadline: float) -> tuple[str | None, Interval]:
-        """Takes in a batch. Returns the reason to stop, if there is one, and the interval."""
-        means, bounds = zip(*map(self._means_by_run, batch), strict=True)
-        samples, is_difference = self._samples, len(batch) == 2
+    def _runs_per_call(self, evaluations: list[Evaluation]) -> int:
+        num_batches = min(runs_worth_a_call(one._job) for one in evaluations) // self.batch_runs
+        return self.batch_runs * min(max(num_batches, 1), math.ceil(self.max_runs / self.batch_runs))
+
+    def _look(self, played: list[Result], deadline: float) -> tuple[str | None, Interval, int]:
+        """Takes in batch after batch. Returns any reason to stop, with the interval and the runs at that look."""
+        watched = [self._watched(one) for one in played]
         with np.errstate(invalid="ignore"):
-            samples.add(means[0] - means[1] if is_difference else means[0])
-        low, high = bounds_of_difference(*bounds) if is_difference else bounds[0]
-        interval = jax.device_get(interval_after(samples.moments, self.confidence, (low, high)))
+            samples = watched[0].means - watched[1].means if len(watched) == 2 else watched[0].means
+            batches = [slice(start, start + self.batch_runs) for start in range(0, len(samples), self.batch_runs)]
+            moments = Moments(*np.transpose([self._samples.add(samples[batch]) for batch in batches]))
+        bounds = bounds_of_difference(*(one.bounds for one in watched)) if len(watched) == 2 else watched[0].bounds
+        # Padding to a power of two leaves few shapes to compile for.
+        padded = Moments(*(np.resize(one, 1 << (len(batches) - 1).bit_length()) for one in moments))
+        with own_code():
+            found = jax.device_get(interval_after(padded, self.confidence, bounds))
 
-        if not math.isfinite(samples.mean) or any(one.invalid.any() for one in batch):
-            return "invalid", interval
-        usual_least = 0 if math.isfinite(high - low) else _FEWEST_UNBOUNDED
-        if samples.count >= (usual_least if self.min_runs is None else self.min_runs) and self.verdict(interval):
-            return self.verdict(interval), interval
-        if samples.count == self.max_runs:
-            return "max_runs", interval
-        return "max_seconds" if time.monotonic() >= deadline else None, interval
+        usual_least = 0 if math.isfinite(bounds[1] - bounds[0]) else _FEWEST_UNBOUNDED
+        for look, batch in enumerate(batches):
+            count, reason = int(moments.size[look]), None
+            interval = Interval(found.estimate[look], found.low[look], found.high[look], found.no_spread[look])
+            for one in watched:
+                one.require_within_bounds(batch)
+            if not math.isfinite(moments.mean[look]) or any(one.is_invalid[batch].any() for one in watched):
+                reason = "invalid"
+            elif count >= (usual_least if self.min_runs is None else self.min_runs) and self.verdict(interval):
+                reason = self.verdict(interval)
+            elif count == self.max_runs:
+                reason = "max_runs"
+            elif time.monotonic() >= deadline:
+                reason = "max_seconds"
+            if reason is not None:
+                break
+        return reason, interval, count
 
-    def _means_by_run(self, result: Result) -> tuple[np.ndarray, Bounds]:
-        """Returns the `[run]` means of the metric, and their bounds. It compiles nothing."""
+    def _watched(self, result: Result) -> _Watched:
         values = np.asarray(values_of(result, self.metric))
         if values.ndim != 3:
             raise BadValue(f"The metric {self.metric!r} is not one number an episode. Watch another.")
         by_case = episode_bounds(result.replace(stopping=self._stopping("")), self.metric)
-        low, high = np.broadcast_to(np.asarray(by_case, float), (len(values), 2)).T[..., None, None]
-        outside = np.argwhere(is_outside(values, (low, high)))
-        if len(outside):
-            case, value = outside[0][0], values[tuple(outside[0])]
-            source = "the game's return_bounds" if self.bounds is None else "the bounds"
-            raise BadValue(
-                f"The value {value:g} lies outside {source} {low[case].item(), high[case].item()}. Widen them."
-            )
-        return values.mean((0, 2), float), (float(low.mean()), float(high.mean()))
+        by_case = np.broadcast_to(np.asarray(by_case, float), (len(values), 2))
+        source = "the game's return_bounds" if self.bounds is None else "the bounds"
+        return _Watched(values, result.invalid.any((0, 2)), by_case, source)
 
     def _stopping(self, reason: str) -> Stopping:
         return Stopping(reason, self.metric, float(self.confidence), self.bounds)

@@ -10,7 +10,6 @@ from jaxeval import Agent, Env, RandomAgent, Result, Step, evaluate
 from jaxeval._errors import BadValue
 from jaxeval._pools import Members, kinds_of
 from jaxeval._tracing.checks import own_code
-from jaxeval._tracing.memo import nothing_remembered
 
 __all__ = ["check_agent", "check_env"]
 
@@ -79,20 +78,9 @@ def _num_players(env: Any) -> int:
 
 
 def _play_checked(env: Any, agent: Any, opponents: Any, seat: int, num_runs: int, num_episodes: int) -> Result:
-    """Returns a result whose trajectory flags the faults of each step, having checked that the program is pure."""
-
-    def play() -> Result:
-        options: dict[str, Any] = {"seat": seat, "num_runs": num_runs, "num_episodes": num_episodes}
-        with nothing_remembered():
-            return evaluate(jax.random.key(0), env, agent, opponents, record=_faults, **options)
-
-    first, second = play(), play()
-    if not np.array_equal(np.asarray(first.digests), np.asarray(second.digests)):
-        raise BadValue(
-            "Two traces of the same game gave different programs, so a method is not pure. Compiling would freeze its "
-            "values. Draw from the key that it is given, not from NumPy or random, and keep counters in the state."
-        )
-    return first
+    """Returns a result whose trajectory flags the faults of each step."""
+    options: dict[str, Any] = {"seat": seat, "num_runs": num_runs, "num_episodes": num_episodes}
+    return evaluate(jax.random.key(0), env, agent, opponents, record=_faults, **options)
 
 
 @own_code()

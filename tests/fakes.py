@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxeval as je
+from jaxeval.results.protocol import Cases, Protocol, library_versions
 
 
 class Counter(je.Env):
@@ -62,22 +63,32 @@ class CoinFlipper(je.Agent):
 
 
 def result_of(returns, metrics=None, names=None, group=None, seed=0):
-    """Returns a `Result` with the given `[case, run, episode]` figures, without playing."""
-    returns = jnp.asarray(returns, float)
-    pool = je.Pool.stacked(Constant(jnp.zeros(len(returns), int)), names=names, group=group)
-    shapes = jax.eval_shape(lambda: je.evaluate(jax.random.key(0), Echo(), Constant(), pool))
-    return shapes.replace(
-        returns=returns,
-        lengths=jnp.ones(returns.shape, int),
-        truncated=jnp.zeros(returns.shape, bool),
-        invalid=jnp.isnan(returns),
-        seat_returns=jnp.stack([returns, -returns], -1),
+    """Returns a `Result` with the given `[case, run, episode]` figures, without playing or compiling."""
+    returns = np.asarray(returns, np.float32) if isinstance(returns, np.ndarray | list) else returns.astype(float)
+    library, size = np if isinstance(returns, np.ndarray) else jnp, len(returns)
+    names, groups = names and tuple(names), (group,) * size if isinstance(group, str) else group and tuple(group)
+    arrays = {
+        "returns": returns,
+        "lengths": np.ones(returns.shape, np.int32),
+        "truncated": np.zeros(returns.shape, bool),
+        "invalid": library.isnan(returns),
+        "seat_returns": library.stack([returns, -returns], -1),
+        "key_data": np.uint32([0, seed]) if isinstance(seed, int) else jnp.array([0, seed], jnp.uint32),
+    }
+    return je.Result(
+        **jax.device_put(arrays),
         metrics=metrics or {},
-        key_data=jnp.array([0, seed], jnp.uint32),
-        digests=np.outer(range(len(returns)), np.arange(12) >= 3).astype(np.uint32),  # All cases have one game.
-        faults=None,
+        cases=Cases(size, (0,), "opponent", names, groups, size, names),
+        protocol=Protocol("Echo", "Constant", None, None, False, "threefry2x32", library_versions(), "cpu"),
+        digests=np.outer(range(size), np.arange(12) >= 3).astype(np.uint32),  # All cases have one game.
     )
 
 
+def after_an_upgrade(played):
+    """Returns a result or a league as other versions of the libraries would have saved it."""
+    upgraded = played.replace(digests=played.digests + np.tile(np.uint32([0, 1, 1]), 4))
+    return upgraded.replace(result=after_an_upgrade(played.result)) if hasattr(played, "result") else upgraded
+
+
 def stacked(results):
-    return jax.tree.map(lambda *leaves: jnp.stack(leaves), *results)
+    return jax.device_put(jax.tree.map(lambda *leaves: np.stack(leaves), *results))

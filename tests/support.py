@@ -42,10 +42,19 @@ def assert_matches(samples, expected, expected_error=0.0):
     assert abs(samples.mean() - expected) <= 4 * error, f"{samples.mean()} against {expected}, error {error}"
 
 
+def _note_event(event, seconds, **details):
+    if event.endswith("backend_compile_duration"):
+        _COMPILATION_EVENTS.append(seconds)
+
+
+_COMPILATION_EVENTS = []
+jax.monitoring.register_event_duration_secs_listener(_note_event)
+
+
 @contextlib.contextmanager
 def compilations():
     """Yields a list that gains the name of each program that is compiled meanwhile."""
-    seen, logger = [], logging.getLogger("jax._src.dispatch")
+    seen, count_before, logger = [], len(_COMPILATION_EVENTS), logging.getLogger("jax._src.dispatch")
 
     def note(record):
         seen.extend(re.findall(r"Finished XLA compilation of (\S+)", record.getMessage()))
@@ -59,6 +68,7 @@ def compilations():
     finally:
         logger.removeFilter(note)
         logger.setLevel(level)
+    assert len(seen) == len(_COMPILATION_EVENTS) - count_before, "JAX's log and its events disagree"
 
 
 def ends_of_a_mean(samples, confidence=0.95):

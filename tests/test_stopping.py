@@ -46,7 +46,7 @@ def test_first_run_may_be_traced():
         ({"first_run": 63}, "overlap.*first_run=64"),
         ({"first_run": 65}, "gap.*first_run=64"),
         ({"first_run": 64, "key": jax.random.key(1)}, "differ in key"),
-        ({"first_run": 64, "action": 1}, "values of their agents"),
+        ({"first_run": 64, "action": 1}, "the agents differ"),
     ],
 )
 def test_other_evaluations_do_not_join(other, message):
@@ -63,6 +63,18 @@ def test_it_stops_at_the_first_look_that_is_narrow_enough():
     assert result.stopping.reason == "half_width"
     assert (sequence.high - sequence.low)[-1] <= 0.4 < (sequence.high - sequence.low)[-65]
     assert_allclose(result.interval().high, sequence.high[-1], rtol=1e-4)
+
+
+@pytest.mark.slow
+def test_playing_ahead_changes_no_stop_and_traces_nothing_again(monkeypatch):
+    calls = []
+    agent = je.adapters.from_function(lambda obs: calls.append(1) or 0)
+    ahead = je.evaluate_until(KEY, Noisy(), agent, half_width=0.1, max_runs=10_000)
+    monkeypatch.setattr(stopping, "runs_worth_a_call", lambda job: 1)
+    calls.clear()
+    by_batch = je.evaluate_until(KEY, Noisy(), agent, half_width=0.1, max_runs=10_000)
+    assert_array_equal(ahead.returns, by_batch.returns)
+    assert (ahead.stopping.reason, len(calls)) == ("half_width", 1)
 
 
 @pytest.mark.slow
@@ -104,12 +116,13 @@ def test_it_stops_at_once(env, options, reason):
 
 
 def test_an_interrupt_hands_back_what_was_played(monkeypatch):
-    def interrupted(*arguments, first_run, **options):
-        if first_run >= 128:
+    def interrupted(evaluation, first_run=None, num_runs=None, play=je.Evaluation.play):
+        if first_run == 128:
             raise KeyboardInterrupt
-        return je.evaluate(*arguments, first_run=first_run, **options)
+        return play(evaluation, first_run=first_run, num_runs=num_runs)
 
-    monkeypatch.setattr(stopping, "evaluate", interrupted)
+    monkeypatch.setattr(stopping, "runs_worth_a_call", lambda job: 128)
+    monkeypatch.setattr(je.Evaluation, "play", interrupted)
     result = je.evaluate_until(KEY, Noisy(), Constant(), half_width=0.01, max_runs=1000)
     assert result.stopping.reason == "interrupted"
     assert_array_equal(result.returns, play(0, 128).returns)

@@ -1,12 +1,10 @@
 """Spares the tracing of what cannot have changed: jaxeval's own classes, and games that were copied when adapted."""
 
-import contextlib
-import contextvars
 import dataclasses
 import enum
 import functools
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -17,7 +15,6 @@ from jaxeval._tracing.programs import Outline, Program, traced
 
 _PLAIN = (type(None), bool, int, float, str, bytes, enum.Enum, np.dtype, np.generic)
 _CONTAINERS = (tuple, list, dict, type(None))
-_is_on = contextvars.ContextVar("memo_is_on", default=True)
 
 
 class Unchanging:
@@ -39,19 +36,7 @@ def remembered(function: Callable[..., Any], *arguments: Any) -> Any:
 
     JAX's cache keeps the answer, since it knows which of JAX's options change a trace.
     """
-    if not _is_on.get():
-        return function(*arguments)
     return _answer.eval_shape(_Call(function, arguments)).value
-
-
-@contextlib.contextmanager
-def nothing_remembered() -> Iterator[None]:
-    """Has everything traced afresh, as a check of purity needs."""
-    token = _is_on.set(False)
-    try:
-        yield
-    finally:
-        _is_on.reset(token)
 
 
 def class_attributes(member: Any) -> tuple[Any, ...]:

@@ -12,9 +12,15 @@ from typing import Any, NamedTuple, Self
 import jax
 import numpy as np
 from flax import struct
-from jax.extend.core import ClosedJaxpr, Literal
+from jax.extend.core import Literal
 
-from jaxeval._tracing.signatures import Signature, signature_of
+from jaxeval._arguments import is_concrete
+from jaxeval._errors import BadValue
+from jaxeval._jax_versions import is_ref, is_transformed, without_constants
+from jaxeval._tracing.signatures import Signature, own_copy, shape_of, signature_of
+
+# Under a transformation, custom derivatives tell programs apart up to this order.
+_NUM_DERIVATIVES = 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,7 +63,7 @@ class Program(struct.PyTreeNode):
     @property
     def shapes(self) -> Any:
         """Those of its result, with their weak types."""
-        return jax.tree.unflatten(self.code.returned, [_shape_of(output.aval) for output in self.code.jaxpr.outvars])
+        return jax.tree.unflatten(self.code.returned, [shape_of(output.aval) for output in self.code.jaxpr.outvars])
 
 
 def traced(function: Callable[..., Any], *arguments: Any, keep_numpy: bool = False) -> Program:
@@ -73,13 +79,15 @@ def traced(function: Callable[..., Any], *arguments: Any, keep_numpy: bool = Fal
         structures.append(structure)
         return leaves
 
-    closed = jax.make_jaxpr(flat_function)(*arguments)
-    # The owner of a NumPy array may write to it while the program still runs.
-    found = [value if isinstance(value, jax.Array) else np.array(value) for value in closed.consts]
-    fixed = tuple(value if keep_numpy and isinstance(value, np.ndarray) else None for value in found)
-    lifted = tuple(value for value, kept in zip(found, fixed, strict=True) if kept is None)
-    jaxpr = ClosedJaxpr(closed.jaxpr, [None] * len(found)).jaxpr  # The first closure's arrays must not be kept alive.
-    return Program(lifted, Code(signature_of(jaxpr, fixed), structures[0], jaxpr, fixed))
+    with jax.disable_jit(False):  # Else inner loops would be unrolled, and the code would look like another.
+        closed = jax.make_jaxpr(flat_function)(*arguments)
+        if any(map(is_ref, closed.consts)):
+            closed = _with_refs_read(closed)
+        found, jaxpr = list(map(own_copy, closed.consts)), without_constants(closed)
+        fixed = tuple(value if _stays_in_code(value, keep_numpy) else None for value in found)
+        lifted = tuple(_as_array(value) for value, kept in zip(found, fixed, strict=True) if kept is None)
+        signature = signature_of(jaxpr, fixed, _NUM_DERIVATIVES if is_transformed() else 0)
+    return Program(lifted, Code(signature, structures[0], jaxpr, fixed))
 
 
 def call_as_it_is(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -96,7 +104,7 @@ class Outline(NamedTuple):
     @classmethod
     def of(cls, tree: Any, skip_axes: int = 0) -> Self:
         leaves, structure = jax.tree.flatten(tree)
-        return cls(structure, tuple(_shape_of(jax.typeof(leaf), skip_axes) for leaf in leaves))
+        return cls(structure, tuple(shape_of(jax.typeof(leaf), skip_axes) for leaf in leaves))
 
     def filled(self, leaves: Sequence[Any]) -> Any:
         return jax.tree.unflatten(self.structure, leaves)
@@ -115,5 +123,28 @@ def _is_among(output: Any, inputs: Any) -> bool:
     return not isinstance(output, Literal) and output in inputs
 
 
-def _shape_of(abstract: Any, skip_axes: int = 0) -> jax.ShapeDtypeStruct:
-    return jax.ShapeDtypeStruct(abstract.shape[skip_axes:], abstract.dtype, weak_type=abstract.weak_type)
+def _stays_in_code(constant: Any, keep_numpy: bool) -> bool:
+    # A float64 table from a local `enable_x64` would be rounded on its way in as an argument.
+    is_too_wide = constant.dtype != jax.dtypes.canonicalize_dtype(constant.dtype, allow_extended_dtype=True)
+    return is_concrete(constant) and (is_too_wide or (keep_numpy and not isinstance(constant, jax.Array)))
+
+
+def _as_array(constant: Any) -> Any:
+    return constant if isinstance(constant, jax.Array) else np.asarray(constant)
+
+
+def _with_refs_read(closed: Any) -> Any:
+    """Returns the trace with what each `jax.Ref` that it closes over holds now, in place of the ref."""
+    if any(type(effect).__name__ in ("WriteEffect", "AccumEffect") for effect in closed.effects):
+        raise BadValue(
+            "The code writes to a jax.Ref that it closes over, which all games of a batch would share. Keep what "
+            "changes in the agent's memory or in the game's state."
+        )
+    contents = [value[...] if is_ref(value) else value for value in closed.consts]
+
+    def with_own_refs(*arguments: Any) -> list[Any]:
+        pairs = zip(closed.consts, contents, strict=True)
+        constants = [jax.new_ref(content) if is_ref(value) else content for value, content in pairs]
+        return jax.core.eval_jaxpr(without_constants(closed), constants, *arguments)
+
+    return jax.make_jaxpr(with_own_refs)(*map(shape_of, closed.in_avals))

@@ -13,7 +13,7 @@ from jaxeval import Result
 from jaxeval._errors import BadValue
 from jaxeval._io import archive
 from jaxeval._tracing.likeness import likeness
-from jaxeval._tracing.signatures import digest_of_array
+from jaxeval._tracing.spelling import digest_of_array
 from jaxeval.baselines.ppo import PPO
 
 # Another version of JAX rounds otherwise, which now and then tips a sampled action.
@@ -58,11 +58,10 @@ def resume(
     saved = archive.read(path, _FORMAT, lambda state: (state["settings"], state["leaves"], state["log"][0]))
     found = likeness(saved["digests"], identity.digests)
     differences = [name for name, text in identity.settings.items() if saved["settings"].get(name, text) != text]
-    differences += [f"the {party}" for party, one in found.items() if one.differs.any()]
+    differences += [f"the {party}" for party in found.differing]
     if [np.shape(leaf) for leaf in saved["leaves"]] != [np.shape(leaf) for leaf in jax.tree.leaves(like)]:
         differences.append("the shapes of the weights")
-    is_known = all(one.is_known for one in found.values())
-    if not differences and not is_known and not _are_close(saved["log"][0], first_row()):
+    if not differences and found.unchecked and not _are_close(saved["log"][0], first_row()):
         differences.append("the figures of the first update")
     if differences:
         raise BadValue(

@@ -14,16 +14,14 @@ from jax.sharding import Mesh
 from rich.console import Console
 from rich.progress import track
 
-from jaxeval import Result, concatenate, load_result
+from jaxeval import Evaluation, Refusal, Result, concatenate, load_result
 from jaxeval._errors import BadValue
 from jaxeval._pools import kinds_of
-from jaxeval._tracing.likeness import likeness
+from jaxeval._tracing.likeness import SHARE_THAT_MUST_AGREE, agreement, likeness
 from jaxeval.cli.setup import Setup
 
 _STEPS_PER_DEVICE_IN_A_PART = 2**25
 _RUNS_TO_PLAY_AGAIN = 64
-# Another version of JAX rounds otherwise, which now and then tips a sampled action and all that follows from it.
-_SHARE_THAT_MUST_AGREE = 0.95
 
 
 class Parts:
@@ -43,15 +41,16 @@ class Parts:
         shows_progress = self.leads and sys.stderr.isatty()
         if self.folder is None:
             # A bar is part of the compiled program, which has to be the same on every host.
-            result = self._play(0, self.num_runs, progress=shows_progress and jax.process_count() == 1)
+            result = self._play(self._prepare(shows_progress and jax.process_count() == 1), 0, self.num_runs)
             return result if self.leads else None
-        done, parts = self._saved(self.folder)
+        evaluation = self._prepare(shows_progress=False)
+        done, parts = self._saved(evaluation, self.folder)
         paths = self._paths(self.folder)
         left = range(done, len(paths))
         try:
             for index in track(left, "Evaluating", console=Console(stderr=True), disable=not shows_progress):
                 # The last part is played in full too, so that all share one compilation.
-                parts.append(self._play(index * self.size, self.size, progress=False))
+                parts.append(self._play(evaluation, index * self.size, self.size))
                 if self.leads:
                     parts[-1].save(paths[index])
                 done += 1
@@ -59,7 +58,7 @@ class Parts:
             kept = f"{min(done * self.size, self.num_runs):,} of {self.num_runs:,} runs"
             interrupt.add_note(f"{kept} are kept in {self.folder}; the same command goes on from there.")
             raise
-        return self._joined(parts) if self.leads else None
+        return _joined(parts, self.num_runs) if self.leads else None
 
     def remove(self) -> None:
         if self.folder is not None:
@@ -73,10 +72,12 @@ class Parts:
     def _paths(self, folder: Path) -> list[Path]:
         return [folder / f"{index}.npz" for index in range(math.ceil(self.num_runs / self.size))]
 
-    def _play(self, first_run: int, num_runs: int, progress: bool) -> Result:
+    def _prepare(self, shows_progress: bool) -> Evaluation:
         mesh = Mesh(jax.devices(), "devices") if jax.device_count() > 1 else None
-        options = {"first_run": first_run, "num_runs": num_runs, "batch_size": self.batch_size, "progress": progress}
-        result = self.setup.play(mesh=mesh, **options)
+        return self.setup.prepare(mesh=mesh, batch_size=self.batch_size, progress=shows_progress)
+
+    def _play(self, evaluation: Evaluation, first_run: int, num_runs: int) -> Result:
+        result = self.setup.named(evaluation.play(first_run=first_run, num_runs=num_runs))
         return result.gathered() if jax.process_count() > 1 else result
 
     def _usual_size(self) -> int:
@@ -85,7 +86,7 @@ class Parts:
         steps_per_run = len(setup.pool) * max(setup.episodes, 1) * max_steps
         return jax.device_count() * math.ceil(_STEPS_PER_DEVICE_IN_A_PART / steps_per_run)
 
-    def _saved(self, folder: Path) -> tuple[int, list[Result]]:
+    def _saved(self, evaluation: Evaluation, folder: Path) -> tuple[int, list[Result]]:
         """Returns how many parts are there already, and in the first process those parts. It takes over their size."""
         paths = (folder / f"{index}.npz" for index in itertools.count())
         parts = [load_result(path) for path in itertools.takewhile(Path.exists, paths)] if self.leads else []
@@ -93,7 +94,7 @@ class Parts:
         count, self.size = multihost_utils.broadcast_one_to_all(found).tolist()
         if not count:
             return 0, []
-        again = self._play(0, min(self.size, _RUNS_TO_PLAY_AGAIN), progress=False)
+        again = self._play(evaluation, 0, min(self.size, _RUNS_TO_PLAY_AGAIN))
         difference = _difference(again, parts) if self.leads else None
         if multihost_utils.broadcast_one_to_all(np.int32(difference is not None)):
             raise BadValue(
@@ -105,8 +106,11 @@ class Parts:
             print(f"Going on after {min(count * self.size, self.num_runs):,} saved runs.", file=sys.stderr)
         return count, parts[:count]
 
-    def _joined(self, parts: list[Result]) -> Result:
-        return concatenate(parts).select(run=range(self.num_runs))
+
+def _joined(parts: list[Result], num_runs: int) -> Result:
+    """All parts are known to belong together, whether or not their digests can show it."""
+    whole = concatenate(parts).select(run=range(num_runs))
+    return whole.replace(protocol=dataclasses.replace(whole.protocol, warnings=()))
 
 
 def _difference(again: Result, parts: list[Result]) -> str | None:
@@ -116,9 +120,9 @@ def _difference(again: Result, parts: list[Result]) -> str | None:
         following = dataclasses.replace(part.protocol, first_run=num_runs)
         try:
             concatenate([again, part.select(run=0).replace(protocol=following)])
-        except ValueError as error:
-            return f"{str(error).partition(', so they')[0]}."
-    if all(one.is_known for one in likeness(again.digests, parts[0].digests).values()):
+        except Refusal as refusal:
+            return str(refusal).partition(" Make each")[0]
+    is_known = not likeness(again.digests, parts[0].digests).unchecked
+    if is_known or agreement(parts[0].select(run=range(num_runs)), again).min() >= SHARE_THAT_MUST_AGREE:
         return None
-    agrees = np.isclose(again.returns, parts[0].returns[:, :num_runs], rtol=1e-3, atol=1e-5, equal_nan=True)
-    return None if agrees.mean() >= _SHARE_THAT_MUST_AGREE else "Their first runs come out otherwise now."
+    return "Their first runs come out otherwise now."

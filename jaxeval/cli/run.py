@@ -100,7 +100,7 @@ def watch(
         raise BadValue("Pick an episode with --case, --run and --episode, or look for one with --worst and --runs.")
     setup = Setup(flags)
     if worst:
-        whole = setup.play(num_runs=setup.suite.runs if runs is None else runs, progress=sys.stderr.isatty())
+        whole = setup.prepare(num_runs=setup.suite.runs if runs is None else runs, progress=sys.stderr.isatty()).play()
         ((case, run, episode),) = whole.worst()
     case, run, episode = case or 0, run or 0, episode or 0
     played = setup.key, setup.env, setup.agent, setup.opponents

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 import tyro
 
-from jaxeval import HistorySpec, Pool, Result, baselines, evaluate
+from jaxeval import Evaluation, HistorySpec, Pool, Result, baselines, prepare
 from jaxeval._pools import kinds_of
 from jaxeval.baselines.files import pretrained_names
 from jaxeval.cli.choices import as_pool, call_factory, choose, key_of, parse_seats, parse_switching, spelling_of
@@ -82,8 +82,8 @@ class Setup:
             return None
         return self.pool[0] if isinstance(self.env, Pool) and len(self.pool) == 1 else self.pool
 
-    def play(self, **options: Any) -> Result:
-        return self.named(evaluate(self.key, self.env, self.agent, self.opponents, **self.options, **options))
+    def prepare(self, **options: Any) -> Evaluation:
+        return prepare(self.key, self.env, self.agent, self.opponents, **self.options, **options)
 
     @property
     def options(self) -> dict[str, Any]:

@@ -75,7 +75,7 @@ def worst(
         options: dict[str, Any] = setup.options | {"share_randomness": True, "num_runs": num_runs}
         return setup.named(evaluate(key, env, setup.agent, opponents, **options))
 
-    usual = setup.play(num_runs=runs).interval(metric)
+    usual = setup.prepare(num_runs=runs).play().interval(metric)
     few = math.ceil(runs / 20) if search_runs is None else search_runs
     found = search.find_worst(
         setup.key,

@@ -11,6 +11,7 @@ from jaxeval._errors import BadType, BadValue
 from jaxeval._tracing.checks import own_code, users_code
 from jaxeval._tracing.memo import cannot_change, class_attributes, remembered
 from jaxeval._tracing.programs import Outline, Program, traced
+from jaxeval._tracing.purity import Watch
 from jaxeval.core import trees
 from jaxeval.core.trees import Shapes
 
@@ -23,17 +24,20 @@ class Subject:
         outline: its structure, and the shapes of its weights.
         name: of its class.
         version: None if it may compute something else at every call. Else all that could still change it.
+        watch: checks the purity of such code; else None.
     """
 
     outline: Outline
     name: str
     version: tuple[Any, ...] | None
+    watch: Watch | None
 
     @classmethod
     def of(cls, member: Any, is_stacked: bool = False) -> "Subject":
         outline = Outline.of(member, skip_axes=int(is_stacked))
-        version = class_attributes(member) if cannot_change(outline.structure) else None
-        return cls(outline, type(member).__name__, version)
+        if cannot_change(outline.structure):
+            return cls(outline, type(member).__name__, class_attributes(member), None)
+        return cls(outline, type(member).__name__, None, Watch(member))
 
     def inspect(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Returns `function(self, *arguments)`, and remembers that where it cannot change."""
@@ -46,10 +50,11 @@ class Subject:
             with own_code():
                 return method(self.outline.filled(weights), *arguments)
 
-        if self.version is not None:
+        if self.watch is None:
             return traced(of_weights, self.outline.leaves, *shapes, keep_numpy=True)
         with users_code():  # JAX looks for reused keys when a trace ends.
-            return traced(of_weights, self.outline.leaves, *shapes)
+            name = f"{self.name}.{getattr(method, 'func', method).__name__}"  # type: ignore[union-attr]
+            return self.watch.checked(lambda: traced(of_weights, self.outline.leaves, *shapes), name)
 
 
 def settle(

@@ -13,7 +13,7 @@ from flax import struct
 from jaxeval._arguments import MadeUpLimit, is_concrete, positive_int
 from jaxeval._errors import BadType, BadValue
 from jaxeval._tracing.programs import Code, Outline, Program
-from jaxeval._tracing.signatures import digest_of_array
+from jaxeval._tracing.spelling import digest_of_array
 from jaxeval.core import trees
 from jaxeval.core.action_checks import check_masks, check_space, require_flags
 from jaxeval.core.contracts import Subject, require_pair, settle, strong
@@ -215,7 +215,7 @@ def _trace_game(game: Subject, key: Shapes) -> TracedGame:
         with calling(f"{name}.{method}", **given):
             return getattr(env, method)(*arguments)
 
-    def action_spaces(env: Env) -> tuple[Space, ...]:
+    def action_space(env: Env) -> tuple[Space, ...]:
         found["num_players"], found["max_steps"] = env_size(env, "num_players"), env_size(env, "max_steps")
         found["limit_is_made_up"] = isinstance(env.max_steps, MadeUpLimit)
         found["carries_over"] = env.carries_over
@@ -226,6 +226,9 @@ def _trace_game(game: Subject, key: Shapes) -> TracedGame:
             check_space(f"{name}.action_space", space)
         found["spaces"] = jax.tree.map(_number_or_shape, spaces)
         return spaces
+
+    def reset(env: Env, key: jax.Array) -> PyTree:
+        return call(env, "reset", key)
 
     def step(env: Env, state: PyTree, actions: tuple[Any, ...], key: jax.Array) -> tuple[PyTree, Outcome]:
         returned = call(env, "step", key, state, actions, state=state, actions=actions)
@@ -263,8 +266,8 @@ def _trace_game(game: Subject, key: Shapes) -> TracedGame:
         program = game.trace(next_episode, key, state, COUNTER)
         return program, program.shapes
 
-    programs = {"action_space": game.trace(action_spaces)}
-    programs["reset"] = game.trace(lambda env, key: call(env, "reset", key), key)
+    programs = {"action_space": game.trace(action_space)}
+    programs["reset"] = game.trace(reset, key)
     seats = range(found["num_players"])
     actions = map_parts(lambda part: jax.ShapeDtypeStruct(part.shape, part.dtype), found["spaces"])
     updates = {f"{name}.step": after_step}
@@ -274,7 +277,7 @@ def _trace_game(game: Subject, key: Shapes) -> TracedGame:
     programs |= zip(("step", "next_episode"), updating, strict=False)
     programs["to_move"] = game.trace(to_move, state)
     if found["has_bounds"]:
-        programs["return_bounds"] = game.trace(_return_bounds)
+        programs["return_bounds"] = game.trace(return_bounds)
     for seat in seats:
         programs[f"legal_actions {seat}"] = game.trace(functools.partial(legal_actions, seat), state)
         programs[f"observe {seat}"] = game.trace(functools.partial(observe, seat), state)
@@ -302,7 +305,7 @@ def _trace_game(game: Subject, key: Shapes) -> TracedGame:
     return TracedGame(programs, shapes)
 
 
-def _return_bounds(env: Env) -> jax.Array:
+def return_bounds(env: Env) -> jax.Array:
     bounds: Any = env.return_bounds
     is_pair = (isinstance(bounds, tuple | list) and len(bounds) == 2) or getattr(bounds, "shape", ()) == (2,)
     if not is_pair or any(map(np.ndim, bounds)) or (all(map(is_concrete, bounds)) and not bounds[0] <= bounds[1]):

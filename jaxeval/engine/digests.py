@@ -16,14 +16,26 @@ import numpy as np
 from flax import struct
 
 from jaxeval._arguments import is_concrete
+from jaxeval._tracing.likeness import basis_word
+from jaxeval._tracing.programs import Program
 from jaxeval.engine import tuning
 from jaxeval.engine.job import Job
 from jaxeval.engine.parties import Kind, Party, Role
-from jaxeval.results.protocol import library_versions
 
 _GAME, _OPPONENTS, _AGENT, _RECORDING = range(4)
 _LARGE = 2**16
-_OPTIONS_THAT_CHANGE_A_TRACE = ("jax_enable_x64", "jax_default_matmul_precision", "jax_threefry_partitionable")
+_OPTIONS_THAT_CHANGE_A_TRACE = (
+    "jax_enable_x64",
+    "jax_default_matmul_precision",
+    "jax_default_prng_impl",
+    "jax_threefry_partitionable",
+    "jax_high_dynamic_range_gumbel",
+    "jax_softmax_custom_jvp",
+    "jax_custom_jvp3",
+    "jax_custom_vjp3",
+    "jax_remat3",
+    "jax_use_simplified_jaxpr_constants",
+)
 
 
 class _Constants(struct.PyTreeNode):
@@ -48,32 +60,42 @@ class _Numbers(struct.PyTreeNode):
     Attributes:
         parties: the tasks, the opponents and the agents, without their roles.
         members: `[case]` as in `Job`.
-        num_others: the seats that the opponents fill.
+        num_others: `[case]` the seats that the opponents fill.
+        line_up_sizes: the values among those.
+        switches_among: the first members, between which opponents switch; None if they do not.
     """
 
     parties: tuple[Party, ...]
     constants: list[_Constants]
     members: Any
+    num_others: Any
     num_members: int = struct.field(pytree_node=False)
-    num_others: int = struct.field(pytree_node=False)
-    switches: bool = struct.field(pytree_node=False)
+    line_up_sizes: tuple[int, ...] = struct.field(pytree_node=False)
+    switches_among: int | None = struct.field(pytree_node=False)
     self_play: bool = struct.field(pytree_node=False)
 
 
-def digests_of(job: Job, on_host: bool = False) -> Any:
-    """Returns `[case, party * word]` for the game, the opponents, the agent and the recording."""
+def digests_of(job: Job, versions: str, on_host: bool = False) -> Any:
+    """Returns `[case, party * word]` for the game, the opponents, the agent and the recording.
+
+    `versions` names the libraries. `on_host` has NumPy digest even large weights, so that nothing compiles.
+    """
     if not job.cohorts:
         return np.zeros((0, 12), np.uint32)
     num_players = job.tasks.kinds[0].roles[None].num_players
-    words, constants = _of_code(job, num_players)
+    words, constants = _of_code(job, _basis(job, versions), num_players)
+    num_others = np.zeros(job.num_cases, np.int32)
+    for cohort in job.cohorts:
+        num_others[cohort.cases if len(job.cohorts) > 1 else ...] = num_players - len(cohort.teams[0])
     parties = job.tasks, job.opponents, job.agents
     numbers = _Numbers(
         parties=tuple(one.replace(kinds=tuple(kind.replace(roles={}) for kind in one.kinds)) for one in parties),
         constants=constants,
         members=job.members,
+        num_others=num_others,
         num_members=job.num_members,
-        num_others=num_players - min(len(cohort.teams[0]) for cohort in job.cohorts),
-        switches=job.switching is not None,
+        line_up_sizes=tuple(np.unique(num_others).tolist()),
+        switches_among=None if job.switching is None else job.pool_size,
         self_play=job.self_play,
     )
     arrays = jax.tree.leaves(
@@ -92,9 +114,9 @@ def _is_on_host(leaf: Any) -> bool:
     return is_readable and all(device.platform == "cpu" for device in leaf.devices())
 
 
-def _of_code(job: Job, num_players: int) -> tuple[np.ndarray, list[_Constants]]:
+def _of_code(job: Job, basis: tuple[Any, ...], num_players: int) -> tuple[np.ndarray, list[_Constants]]:
     """Returns the `[case, party, word]` digests of all but arrays, and the arrays that the code closes over."""
-    parties, basis = (job.tasks, job.opponents, job.agents), _basis(job)
+    parties = job.tasks, job.opponents, job.agents
     words = np.zeros((job.num_cases, 4, 3), np.uint32)
     cases_by_use: dict[tuple[int, tuple[int, ...], tuple[Any, ...]], list[Any]] = {}
     constants = []
@@ -111,8 +133,7 @@ def _of_code(job: Job, num_players: int) -> tuple[np.ndarray, list[_Constants]]:
         ]
         for use in uses:
             cases_by_use.setdefault(use, []).append(cases)
-        picker = None if cohort.record is None else cohort.record.code.signature.digest
-        words[cases, _RECORDING] = 0, _crc(basis), _crc(picker)
+        words[cases, _RECORDING] = 0, *_words_of_code(basis, (), [] if cohort.record is None else [cohort.record])
         if cohort.record is not None and cohort.record.constants:
             constants.append(_Constants(list(cohort.record.constants), None, flags(cases), _RECORDING))
 
@@ -131,13 +152,19 @@ def _static_words(basis: tuple[Any, ...], kinds: list[Kind], roles: tuple[Any, .
     members = [kind.roles[role] for kind in kinds for role in roles]
     settings = [getattr(member, "settings", None) or member.shapes.settings for member in members]
     dtypes = sorted({str(jax.typeof(leaf).dtype) for kind in kinds for leaf in jax.tree.leaves(kind.weights)})
-    codes = [program.code.signature.digest for member in members for _, program in sorted(member.programs.items())]
-    return [_crc([one.lasting for one in settings]), _crc((basis, dtypes)), _crc((settings, codes))]
+    programs = [program for member in members for _, program in sorted(member.programs.items())]
+    return [_crc([one.lasting for one in settings]), *_words_of_code((basis, dtypes), settings, programs)]
 
 
-def _basis(job: Job) -> tuple[Any, ...]:
-    options = [jax.config.values[name] for name in _OPTIONS_THAT_CHANGE_A_TRACE]
-    return library_versions(), _own_source(), str(job.key.dtype), options
+def _words_of_code(basis: tuple[Any, ...], settings: Any, programs: list[Program]) -> tuple[int, int]:
+    signatures = [program.code.signature for program in programs]
+    is_opaque = any(one.is_opaque for one in signatures)
+    return basis_word(_crc(basis), is_opaque), _crc((settings, [one.digest for one in signatures]))
+
+
+def _basis(job: Job, versions: str) -> tuple[Any, ...]:
+    options = list(map(jax.config.values.get, _OPTIONS_THAT_CHANGE_A_TRACE))
+    return versions, _own_source(), str(job.key.dtype), options
 
 
 def _crc(plain: Any) -> int:
@@ -155,14 +182,15 @@ def _with_numbers(xp: Any, words: Any, numbers: _Numbers) -> Any:
     zeros = xp.zeros(len(words), np.uint32)
     of_weights, of_constants = [zeros] * 4, [zeros] * 4
     for place, party in enumerate(numbers.parties):
-        by_member = _weights_by_member(xp, party, numbers.num_others if place == _OPPONENTS else 1)
-        by_member = xp.broadcast_to(by_member, (numbers.num_members,))
-        if place == _OPPONENTS and numbers.switches:  # A case may meet any of them.
-            by_member = by_member + _digest(xp, [by_member])
-        of_weights[place] = by_member[numbers.members]
+        for size in numbers.line_up_sizes if place == _OPPONENTS else (1,):
+            by_member = xp.broadcast_to(_weights_by_member(xp, party, size), (numbers.num_members,))
+            if place == _OPPONENTS and numbers.switches_among:  # A case may meet any of them.
+                by_member = by_member + _digest(xp, [by_member[: numbers.switches_among]])
+            applies = (numbers.num_others == size) | (place != _OPPONENTS)
+            of_weights[place] = xp.where(applies, by_member[numbers.members], of_weights[place])
     for constants in numbers.constants:
         found = _digest(xp, constants.arrays, is_stacked=constants.origin is not None)
-        if constants.origin is not None and constants.party == _OPPONENTS and numbers.switches:
+        if constants.origin is not None and constants.party == _OPPONENTS and numbers.switches_among:
             found = _digest(xp, [found[constants.origin]])
         elif constants.origin is not None:
             rows = numbers.parties[constants.party].row_of[numbers.members]

@@ -17,10 +17,10 @@ from jaxeval.core.history import History, HistorySpec
 from jaxeval.core.switching import Switching
 from jaxeval.engine import budget
 from jaxeval.engine.keys import root_key
-from jaxeval.engine.pairing import Entrants
+from jaxeval.engine.pairing import Pairing
 from jaxeval.engine.parties import GivenHistory, Party, Role, trace_parties
 from jaxeval.engine.switching import checked_switching
-from jaxeval.results.protocol import Cases, Seat, team_of
+from jaxeval.results.protocol import Seat, team_of
 
 DISCOUNTED = "discounted_return"
 
@@ -54,6 +54,7 @@ class Job(struct.PyTreeNode):
 
     Attributes:
         keyed_as: `[case]` the index that the keys of each case come from; None for its own.
+        pool_size: the opponents that switching picks from. They are the first members; in a cross-play, the first row.
         device: where it runs, or the first device of the mesh.
         platform: that device's, such as "cpu".
     """
@@ -69,6 +70,7 @@ class Job(struct.PyTreeNode):
     discount: Any
     keyed_as: Any
     self_play: bool = struct.field(pytree_node=False)
+    pool_size: int = struct.field(pytree_node=False)
     num_members: int = struct.field(pytree_node=False)
     num_runs: int = struct.field(pytree_node=False)
     num_episodes: int = struct.field(pytree_node=False)
@@ -108,8 +110,8 @@ class Job(struct.PyTreeNode):
 
 def make_job(
     key: jax.Array,
-    entrants: tuple[Entrants, Entrants, Entrants],
-    cases: Cases,
+    pairing: Pairing,
+    records: bool,
     *,
     num_episodes: int = 1,
     num_runs: int = 1,
@@ -118,26 +120,24 @@ def make_job(
     share_randomness: bool = False,
     progress: bool = False,
     switching: Switching | None = None,
-    records: bool = False,
     return_history: bool = False,
     first_run: Any = 0,
     discount: float | None = None,
-    self_play: bool = False,
     driver: str | None = None,
-    keyed_as: np.ndarray | None = None,
 ) -> Job:
-    """Checks the options of `evaluate`, and traces the `entrants`: the tasks, the agents and the opponents."""
+    """Checks the options of `evaluate`, and traces the tasks, the agents and the opponents."""
+    entrants, cases = pairing.entrants, pairing.cases
     key, num_members = root_key(key), cases.num_members
     num_episodes, num_runs = positive_int("num_episodes", num_episodes), positive_int("num_runs", num_runs)
     shape, seats = (len(cases), num_runs, num_episodes), cases.seats
     if isinstance(history, dict) and not history.keys() <= {seat for one in seats for seat in team_of(one)}:
         raise BadValue(f"history has the seats {list(history)}, but the agent takes {list(seats)}. Use those.")
     for one in history.values() if isinstance(history, dict) else [history]:
-        _check_history(one, shape[:2])
+        check_history(one, shape[:2])
     if switching is not None:
-        if not entrants[2].is_pool or self_play:
+        if not entrants[2].is_pool or pairing.is_self_play:
             raise BadValue("switching needs a pool of opponents to switch between. Pass a list, a dict or a Pool.")
-        switching = checked_switching(switching, shape, num_members)
+        switching = checked_switching(switching, shape, cases.pool_size)
     if not (discount is None or (isinstance(discount, numbers.Real) and 0 <= float(discount) <= 1)):
         raise BadValue(f"discount must be a Python number from 0 to 1, got {discount!r}.")
     if driver not in (None, "lockstep", "streaming"):
@@ -161,8 +161,9 @@ def make_job(
         switching=switching,
         first_run=first_run,
         discount=None if discount is None else float(discount),
-        keyed_as=keyed_as,
-        self_play=self_play,
+        keyed_as=pairing.keyed_as,
+        self_play=pairing.is_self_play,
+        pool_size=cases.pool_size,
         num_members=num_members,
         num_runs=num_runs,
         num_episodes=num_episodes,
@@ -177,29 +178,37 @@ def make_job(
     )
 
 
-def one_run_of(job: Job, case: Any, run: Any) -> Job:
-    """Returns the job that plays just this run of this case, as the whole job would."""
-    if not (is_int(case) and is_int(run) and 0 <= case < job.num_cases and 0 <= run < job.num_runs):
-        raise BadValue(
-            f"There is no case {case!r} with a run {run!r} among {job.num_cases:,} cases and {job.num_runs:,} runs. "
-            "Pass Python integers, and the pools, the seat and the other options of the evaluation."
-        )
+def with_runs(job: Job, first_run: Any, num_runs: int) -> Job:
+    """Returns the job that plays these runs. What was given for each run must have been given for them."""
+    first_run = _checked_first_run(first_run, num_runs)
 
-    def its_run(leaf: Any) -> Any:
-        return leaf[:, run : run + 1] if leaf.shape[1] > 1 else leaf
+    def its_runs(leaf: Any) -> Any:
+        if leaf.shape[1] == 1:
+            return leaf
+        start = first_run - job.first_run
+        if not is_concrete(start) or not 0 <= start <= job.num_runs - num_runs:
+            raise BadValue(
+                f"A history or switching indices were given for each of {job.num_runs:,} runs, so no other run can be "
+                "played. Give one for all runs."
+            )
+        return leaf[:, start : start + num_runs]
 
     def of_history(given: Any) -> Any:
         is_by_run = isinstance(given, History) and given.num_finished.ndim > 1
-        return jax.tree.map(its_run, given) if is_by_run else given
+        return jax.tree.map(its_runs, given) if is_by_run else given
 
-    cohort = next(cohort for cohort in job.cohorts if case in cohort.cases)
     return job.replace(
-        cohorts=(cohort.replace(cases=np.array([case], np.int32)),),
         history=jax.tree.map(of_history, job.history, is_leaf=lambda node: isinstance(node, History)),
-        switching=its_run(job.switching) if hasattr(job.switching, "shape") else job.switching,
-        first_run=job.first_run + np.int32(run),
-        num_runs=1,
+        switching=its_runs(job.switching) if hasattr(job.switching, "shape") else job.switching,
+        first_run=first_run,
+        num_runs=num_runs,
     )
+
+
+def with_one_case(job: Job, case: int) -> Job:
+    """Returns the job that plays just this case, as the whole job would."""
+    cohort = next(cohort for cohort in job.cohorts if case in cohort.cases)
+    return job.replace(cohorts=(cohort.replace(cases=np.array([case], np.int32)),))
 
 
 def cohorts_of(
@@ -228,7 +237,7 @@ def _checked_first_run(first_run: Any, num_runs: int) -> Any:
     return np.int32(first_run)
 
 
-def _check_history(history: Any, cases_by_runs: tuple[int, int]) -> None:
+def check_history(history: Any, cases_by_runs: tuple[int, int]) -> None:
     if history is None or isinstance(history, HistorySpec):
         return
     if not isinstance(history, History):

@@ -82,7 +82,7 @@ class Lane:
         case = self.case if job.keyed_as is None else job.keyed_as[self.case]
         streams = streams_of(job.key, None if job.share_randomness else case, job.first_run + run, self.env.num_players)
         if job.switching is not None:
-            met = opponents_met(job.switching, streams, self.case, run, job.num_episodes, job.num_members)
+            met = opponents_met(job.switching, streams, self.case, run, job.num_episodes, job.pool_size)
         players = tuple(
             one.begin_run(_given_history(job, one.seat, self.case, run) if index < self.team_size else None)
             for index, one in enumerate(self.players)
@@ -189,7 +189,7 @@ class Lane:
             met = run.met[run.episode]
             opponents = opponents_of(job, self.cohort, env, met)
             # Indices made under jit cannot be refused, so one outside the pool spoils its episode.
-            fault = noted(fault, (met < 0) | (met >= job.num_members), Fault.NO_SUCH_OPPONENT)
+            fault = noted(fault, (met < 0) | (met >= job.pool_size), Fault.NO_SUCH_OPPONENT)
         state = EpisodeState(
             run=run,
             opponents=tuple(peer for *_, peer in opponents),

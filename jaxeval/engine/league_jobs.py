@@ -39,18 +39,20 @@ def jobs_of_pairs(
             any_kinds = tuple(range(len(agents.kinds))), tuple(range(len(opponents.kinds)))
             cohorts = tuple(Cohort(members + place * size, (seat,), 0, *any_kinds) for place, seat in enumerate(seats))
             keys = np.tile(keyed_as[padded], len(seats))
-            of_pairs = job.replace(agents=agents, opponents=opponents, cohorts=cohorts, num_members=size, keyed_as=keys)
-            yield positions, of_pairs
+            sizes = {"num_members": size, "pool_size": size}
+            yield positions, job.replace(agents=agents, opponents=opponents, cohorts=cohorts, keyed_as=keys, **sizes)
 
 
-def digests_of_pairs(job: Job, seats: tuple[Seat, ...], rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+def digests_of_pairs(
+    job: Job, versions: str, seats: tuple[Seat, ...], rows: np.ndarray, columns: np.ndarray
+) -> np.ndarray:
     """Returns `[seat, pair, word]`, without playing."""
     tasks, agents, opponents = jax.device_get((job.tasks, job.agents, job.opponents))
     agents = Party(agents.kinds, agents.kind_of[rows], agents.row_of[rows])
     opponents = Party(opponents.kinds, opponents.kind_of[columns], opponents.row_of[columns])
     cohorts = cohorts_of((tasks, agents, opponents), len(rows), seats)
     of_pairs = job.replace(tasks=tasks, agents=agents, opponents=opponents, cohorts=cohorts, num_members=len(rows))
-    digests = np.asarray(digests_of(of_pairs, on_host=True))
+    digests = np.asarray(digests_of(of_pairs, versions, on_host=True))
     return digests.reshape(len(seats), len(rows), digests.shape[-1])
 
 

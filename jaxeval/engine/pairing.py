@@ -8,8 +8,8 @@ import numpy as np
 
 from jaxeval._arguments import is_int
 from jaxeval._errors import BadType, BadValue
-from jaxeval._libraries import adapter_for
-from jaxeval._pools import kinds_of
+from jaxeval._libraries import adapter_for, distributions_of
+from jaxeval._pools import in_one_order, kinds_of, pooled
 from jaxeval._tracing.checks import is_own
 from jaxeval.core import trees
 from jaxeval.core.agent import Agent
@@ -48,14 +48,40 @@ class Entrants(NamedTuple):
         return self.row_of is not None
 
 
-def pair_up(
-    env: Any, agent: Any, opponents: Any, seat: Any
-) -> tuple[tuple[Entrants, Entrants, Entrants], Cases, PyTree]:
-    """Checks the three pools or lone members. Returns them with the cases and their labels."""
+class Pairing(NamedTuple):
+    """Who meets whom.
+
+    Attributes:
+        given: the `env`, the `agent` and the `opponents` by those names, each as a `Pool` or a lone member.
+        entrants: the same three, with a member for each of the `cases`.
+        labels: `[case, ...]` those of the pool, or None.
+        keyed_as: `[case]` the index that the keys of each case come from; None for its own.
+    """
+
+    given: dict[str, Any]
+    entrants: tuple[Entrants, Entrants, Entrants]
+    cases: Cases
+    labels: PyTree = None
+    keyed_as: np.ndarray | None = None
+
+    @property
+    def is_self_play(self) -> bool:
+        return isinstance(self.given["opponents"], str)
+
+
+def pair_up(env: Any, agent: Any, opponents: Any, seat: Any, takes_turns_in_seats: bool = False) -> Pairing:
+    """Pairs up the pools among the arguments of `evaluate`, member by member.
+
+    In a league, everyone `takes_turns_in_seats`, so a wrapper may single one out.
+    """
+    given = in_one_order(_as_pools(env, agent, opponents))
+    env, agent, opponents = given.values()
     num_players, seats = _check_members(env, agent, opponents, seat)
-    given = {"opponent": opponents, "task": env, "agent": agent}
+    if not takes_turns_in_seats:
+        _require_one_treatment(env, seats)
+    by_noun = {"opponent": opponents, "task": env, "agent": agent}
     opponents = agent if isinstance(opponents, str) else opponents
-    pools = {noun: pool for noun, pool in given.items() if isinstance(pool, Pool)}
+    pools = {noun: pool for noun, pool in by_noun.items() if isinstance(pool, Pool)}
     if len({len(pool) for pool in pools.values()}) > 1:
         sizes = " and ".join(f"{len(pool)} {noun}s" for noun, pool in pools.items())
         raise BadValue(
@@ -76,21 +102,23 @@ def pair_up(
     labels = next((pool.labels for pool in pools.values() if pool.labels is not None), None)
     if len(cases.seats) > 1:
         labels = trees.take(labels, cases.case_members)
-    return (Entrants.of(env), Entrants.of(agent), Entrants.of(opponents)), cases, labels
+    return Pairing(given, (Entrants.of(env), Entrants.of(agent), Entrants.of(opponents)), cases, labels)
 
 
-def cross_up(
-    env: Any, agent: Any, opponents: Any, seat: Any, paired: bool
-) -> tuple[tuple[Entrants, Entrants, Entrants], Cases, np.ndarray | None]:
+def cross_up(env: Any, agents: Any, opponents: Any, seat: Any, paired: bool) -> Pairing:
     """Makes a member of every pair, named after its opponent and grouped by its agent.
 
-    If `paired`, it also returns the `[case]` indices that give each row the keys of its agent evaluated alone.
+    If `paired`, each row has the keys of its agent evaluated alone.
     """
+    agent = pooled(agents, "agents")
+    given = _as_pools(env, agent, agent if opponents is agents else opponents)
+    env, agent, opponents = given.values()
     if isinstance(env, Pool) or not (isinstance(agent, Pool) and isinstance(opponents, Pool)):
         raise BadType("cross_play takes one env and two pools: a Pool, a list or a dict of agents and of opponents.")
     rows, columns = np.indices([len(agent), len(opponents)]).reshape(2, -1)
     row_names, column_names = (distinct_names(pool.names, pool.groups) for pool in (agent, opponents))
     _, seats = _check_members(env, agent, opponents, seat)
+    _require_one_treatment(env, seats)
     alone = columns + len(opponents) * np.arange(len(seats))[:, None]
     cases = Cases(
         num_members=len(rows),
@@ -103,12 +131,18 @@ def cross_up(
         indices=tuple(columns.tolist()),
     )
     entrants = Entrants.of(env), Entrants.of(agent, rows), Entrants.of(opponents, columns)
-    return entrants, cases, alone.ravel().astype(np.int32) if paired else None
+    return Pairing(given, entrants, cases, keyed_as=alone.ravel().astype(np.int32) if paired else None)
 
 
-def require_one_treatment(tasks: Entrants, seats: tuple[Seat, ...]) -> None:
+def _as_pools(env: Any, agent: Any, opponents: Any) -> dict[str, Any]:
+    """No opponents are an empty line-up."""
+    given = {"env": env, "agent": agent, "opponents": () if opponents is None else opponents}
+    return {name: pooled(value, name) for name, value in given.items()}
+
+
+def _require_one_treatment(env: Any, seats: tuple[Seat, ...]) -> None:
     """Refuses a wrapper that would disturb the agent in some cases, and others in its place in the rest."""
-    for game in tasks.stacks:
+    for game in kinds_of(env, "env"):
         while isinstance(game, Wrapper):
             disturbed = vars(game).get("seats", ()) if is_own(type(game)) else ()
             if len({set(disturbed).isdisjoint(team_of(seat)) for seat in seats}) > 1:
@@ -151,6 +185,12 @@ def naming(arguments: Mapping[str, Any]) -> Iterator[None]:
 
 def class_names(entrants: Entrants) -> str:
     return ", ".join(dict.fromkeys(_class_name(kind) for kind in entrants.stacks))
+
+
+def game_libraries(tasks: Entrants) -> list[str]:
+    """Returns the distributions that adapted games come from."""
+    adapted = [task for task in tasks.stacks if hasattr(task, "library_name")]
+    return sorted({name for task in adapted for name in distributions_of(getattr(task, "game", None))})
 
 
 def line_up(member: Agent | tuple[Agent, ...], num_seats: int) -> tuple[Agent, ...]:

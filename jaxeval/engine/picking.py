@@ -1,5 +1,6 @@
 """Traces the user's function for `record`, as it is at this call."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,7 @@ import jax.numpy as jnp
 from jaxeval._errors import BadType
 from jaxeval._tracing.checks import users_code
 from jaxeval._tracing.programs import traced
+from jaxeval._tracing.purity import Watch
 from jaxeval.core.step import Step
 from jaxeval.engine.job import Job
 from jaxeval.engine.lane import Lane
@@ -26,7 +28,7 @@ def with_picker(job: Job, record: bool | Callable[[Step], Any] | None) -> Job:
         return job
     steps = _steps.eval_shape(job)
     with users_code():
-        programs = [traced(record, step) for step in steps]
+        programs = [Watch(record).checked(functools.partial(traced, record, step), "record") for step in steps]
     return job.replace(cohorts=tuple(one.replace(record=own) for one, own in zip(job.cohorts, programs, strict=True)))
 
 

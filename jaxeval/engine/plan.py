@@ -34,6 +34,7 @@ class Plan:
         num_episodes: those of a piece: all, or a number that divides them.
         grid: how the cases and the runs are cut into pieces.
         num_workers: the threads that play the pieces; 0 if the job is one program.
+        work: of the whole job, in the unit of `tuning.py`.
     """
 
     loops: tuple[Loop, ...]
@@ -44,6 +45,7 @@ class Plan:
     num_episodes: int
     grid: Grid
     num_workers: int
+    work: float
 
 
 def make_plan(job: Job, most_workers: int) -> Plan:
@@ -80,7 +82,7 @@ def _make_plan(job: Job, most_workers: int) -> Plan:
     if carried and num_episodes < job.num_episodes:
         run_entries["carried"] = carried
     entries = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((num_episodes, *leaf.shape), leaf.dtype), entries)
-    plan = Plan(loops, entries, run_entries, _known_metrics(job), batch_size, num_episodes, grid, num_workers)
+    plan = Plan(loops, entries, run_entries, _known_metrics(job), batch_size, num_episodes, grid, num_workers, work)
     _require_memory(job, plan, memory)
     return plan
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from jaxeval._arguments import is_concrete
 from jaxeval._io.progress import show_progress
-from jaxeval.engine import budget
+from jaxeval.engine import budget, tuning
 from jaxeval.engine.batches import play_in_batches
 from jaxeval.engine.host import play_in_pieces
 from jaxeval.engine.job import Job
@@ -24,6 +24,16 @@ def play(job: Job) -> dict[str, Any]:
     plan = make_plan(job, _most_workers(job))
     fields = play_in_pieces(job, plan) if plan.num_workers else play_as_one_program(job, plan)
     return fields | {"known_metrics": plan.known_metrics}
+
+
+def runs_worth_a_call(job: Job) -> int:
+    """Returns how many runs take long enough to hide the cost of a call; 1 with a callback, whose time is unknown."""
+    members = [
+        one for party in (job.tasks, job.agents, job.opponents) for kind in party.kinds for one in kind.roles.values()
+    ]
+    if any(program.code.signature.is_opaque for member in members for program in member.programs.values()):
+        return 1
+    return int(job.num_runs * tuning.WORK_WORTH_A_CALL / make_plan(job, 0).work)
 
 
 @functools.partial(jax.jit, static_argnames="plan")

@@ -37,6 +37,9 @@ ACCELERATOR_SPEEDUP = 128
 LEAST_WORK_PER_WORKER = 2**25
 FEWEST_GAMES_PER_WORKER = 16
 
+# A rule for stopping plays this much ahead of its looks. Rows: "evaluate_until".
+WORK_WORTH_A_CALL = 2**27
+
 # Leagues. Rows: "1,000 agents".
 GAMES_IN_A_LEAGUE_JOB = 2048
 MOST_PAIRS_IN_A_LEAGUE_JOB = 128  # Each has copies of its two agents' weights.

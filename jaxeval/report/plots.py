@@ -179,9 +179,8 @@ def plot_sweep(
 def _sweep_over_members(result: Result, x: np.ndarray, metric: str | None, confidence: float) -> tuple[Any, Any]:
     """Returns the strengths in order, and the interval at each."""
     if result.cases.noun == "opponent" and has_digests(result.digests):
-        digests = np.asarray(result.digests)[..., : result.cases.num_members, :]
-        found = likeness(digests, np.roll(digests, 1, -2))
-        if found["games"].differs.any() and found["opponents"].differs.any():
+        digests = np.asarray(result.digests)[..., None, : result.cases.num_members, :]
+        if {"games", "opponents"} <= {*likeness(digests, np.roll(digests, 1, -2)).differing}:
             raise BadValue(
                 "Each strength met another opponent, since pools pair up member by member. For every strength with "
                 "every opponent, map evaluate over the strengths with jax.vmap, and give plot_sweep that axis's name."

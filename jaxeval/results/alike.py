@@ -1,13 +1,15 @@
-"""Finds how two results differ, for the calls that compare or join them."""
+"""The one check of whether two results are alike, for every call that compares or joins them."""
 
-from collections.abc import Callable, Iterable, Mapping
+import math
+from collections.abc import Callable, Collection
 from typing import Any
 
 import jax
 import numpy as np
 
 from jaxeval._arguments import is_concrete
-from jaxeval._tracing.likeness import Likeness, has_digests, likeness
+from jaxeval._errors import BadValue
+from jaxeval._tracing.likeness import PARTIES, likeness
 from jaxeval.core import trees
 from jaxeval.core.switching import GIVEN_INDICES
 from jaxeval.results import axes
@@ -45,59 +47,111 @@ _ASPECTS: dict[str, Callable[[Result], Any]] = {
     "choices by best": lambda result: result.choice,
     "metrics or recordings": _recordings,
 }
-SAME_CASES = (
-    "games",
-    "pools",
-    "seats",
-    "numbers of cases",
-    "numbers of episodes",
-    "switching",
-    "share_randomness",
-    "baselines",
+OF_THE_AGENT = (
+    "agents",
+    "history",
+    "keys",
+    "key types",
+    "recordings",
+    "metrics or recordings",
+    "leading axes",
+    "labels",
+    "choices by best",
 )
-SAME_ARRAYS = ("leading axes", "labels", "discounts", "key types", "choices by best", "metrics or recordings")
+"""What may differ between the results of two agents that are set side by side."""
 
 
-def first_difference(first: Result, second: Result, aspects: Iterable[str]) -> str | None:
-    """Names one of these aspects in which the results differ, with both values. The cases' names always count."""
-    for aspect in aspects:
-        ours, theirs = _ASPECTS[aspect](first), _ASPECTS[aspect](second)
-        if ours != theirs:
+def unread_aspects(metric: str | None) -> tuple[str, ...]:
+    """Returns what may differ too, since it has no effect on this metric."""
+    return () if metric == "discounted_return" else ("discounts",)
+
+
+def require_alike(
+    first: Result,
+    second: Result,
+    *,
+    may_differ: Collection[str],
+    which: str,
+    way_out: str,
+    allow_unlike: bool | None = None,
+) -> list[str]:
+    """Refuses results that differ in anything but what `may_differ`. Returns notes on all that it let pass or missed.
+
+    Args:
+        first: one result.
+        second: the other.
+        may_differ: names from `_ASPECTS`, parties, "keys" and "opponents met".
+        which: what the message calls the two.
+        way_out: how it ends.
+        allow_unlike: whether to let other games and opponents pass; None if the caller has no such option.
+    """
+    if difference := _first_difference(first, second, may_differ):
+        raise BadValue(f"{which} differ in {difference}. {way_out}")
+    digests = _aligned(first, second, "digests")
+    found = likeness(*digests, [party for party in PARTIES if party not in may_differ])
+    unlike = [_where(party, found.differs[party], first) for party in found.differing]
+    if "opponents met" not in may_differ and _met_other_opponents(first, second):
+        unlike.append("the opponents that were met differ, since switching was given other indices")
+    if unlike and not allow_unlike:
+        option = " If that is meant, pass allow_unlike=True, or --allow-unlike on the command line."
+        raise BadValue(f"{which} are not alike: {unlike[0]}. {way_out}{'' if allow_unlike is None else option}")
+    notes = [f"Not like for like: {one}." for one in unlike]
+    if found.unchecked:
+        notes.append(
+            f"Not checked: whether the {' and the '.join(found.unchecked)} had the same code is unknown. The results "
+            "come from other versions or number types, were joined under jit, or call back to Python."
+        )
+    return notes
+
+
+def _first_difference(first: Result, second: Result, may_differ: Collection[str]) -> str | None:
+    """Names one aspect in which the results differ, with both values. The cases' names always count."""
+    for aspect, value_of in _ASPECTS.items():
+        if aspect not in may_differ and (ours := value_of(first)) != (theirs := value_of(second)):
             return f"{aspect}, {ours} against {theirs}"
     for ours, theirs in zip(*(zip(one.groups, one.names, strict=True) for one in (first, second)), strict=False):
         if ours != theirs:
             return f"(group, name) of a case, {ours} against {theirs}"
-    return None
+    if "keys" in may_differ:
+        return None
+    sources = [(one.key_data, axes.key_indices(one)) for one in (first, second)]
+    is_traced = not all(is_concrete(array) for arrays in sources for array in arrays)
+    return None if is_traced or all(map(np.array_equal, *sources)) else "key"
 
 
-def met_other_opponents(first: Result, second: Result) -> bool:
-    """Says whether the indices that were given for switching differ."""
-    if first.protocol.switching != GIVEN_INDICES:
+def _where(party: str, differs: np.ndarray, result: Result) -> str:
+    cases = np.flatnonzero(differs)
+    first = result.cases.titles[cases[0]]
+    return f"the {party} differ in {len(cases):,} of {len(result.cases):,} cases, the first being {first!r}"
+
+
+def _met_other_opponents(first: Result, second: Result) -> bool:
+    """Says whether the indices that were given for switching differ, in the runs that both have."""
+    if {first.protocol.switching, second.protocol.switching} != {GIVEN_INDICES}:
         return False
-    return not np.array_equal(*(np.asarray(one.opponents)[(0,) * len(one.axes)] for one in (first, second)))
+    both = _aligned(first, second, "switches")
+    if any(one is None for one in both):
+        return False
+    num_runs = min(one.returns.shape[-2] for one in (first, second))
+    ours, theirs = ([{entry[:, :num_runs].tobytes() for entry in pair} for pair in one] for one in both)
+    return ours != theirs
 
 
-def likeness_of(first: Result, second: Result) -> Mapping[str, Likeness]:
-    """Compares the games, opponents, agents and recordings of two results with the same cases.
+def _aligned(first: Result, second: Result, field: str) -> tuple[Any, Any]:
+    """Returns a field of both, whose leading axes are now `[pair, entry]`: those that both have, and the rest.
 
-    Where their leading axes differ, the first entry stands for each.
+    A traced array gives None.
     """
-    digests = [
-        one.digests if has_digests(one.digests) and is_concrete(one.digests) else None for one in (first, second)
-    ]
-    if first.axes != second.axes or first.returns.shape[:-3] != second.returns.shape[:-3]:
-        digests = [None if one is None else np.asarray(one)[(0,) * (one.ndim - 2)] for one in digests]
-    return likeness(*digests)
+    ours, theirs = axes.labels_of(first), axes.labels_of(second)
+    shared = [name for name in ours if ours[name] == theirs.get(name)]
+    have_same_axes = (ours, first.axes, first.returns.shape[:-3]) == (theirs, second.axes, second.returns.shape[:-3])
 
+    def of(result: Result) -> np.ndarray | None:
+        array, count = getattr(result, field), result.returns.ndim - 3
+        if array is None or not is_concrete(array):
+            return None
+        places = range(count) if have_same_axes else [count - len(result.axes) + result.axes.index(x) for x in shared]
+        moved = np.moveaxis(np.asarray(array), places, range(len(places)))
+        return moved.reshape(math.prod(moved.shape[: len(places)]), -1, *moved.shape[count:])
 
-def unlike_play(first: Result, second: Result) -> list[str]:
-    """Says in which cases the games or the opponents are known to differ, though their names do not."""
-    found, differences = likeness_of(first, second), []
-    for party in ("games", "opponents"):
-        cases = np.flatnonzero(found[party].differs)
-        if len(cases):
-            differences.append(
-                f"the {party} differ in {len(cases):,} of {len(first.cases):,} cases, the first being "
-                f"{first.cases.titles[cases[0]]!r}"
-            )
-    return differences
+    return of(first), of(second)

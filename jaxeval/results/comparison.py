@@ -6,10 +6,10 @@ import jax
 import numpy as np
 
 from jaxeval import stats
-from jaxeval._errors import BadType, BadValue
+from jaxeval._errors import BadType
 from jaxeval._io.table import ShownAsTable, Table
 from jaxeval._tracing.checks import own_code
-from jaxeval.results.alike import SAME_CASES, first_difference, likeness_of, met_other_opponents, unlike_play
+from jaxeval.results.alike import OF_THE_AGENT, require_alike, unread_aspects
 from jaxeval.results.axes import SEED
 from jaxeval.results.notes import episode_notes, interval_notes, unit_text
 from jaxeval.results.protocol import Stopping
@@ -87,8 +87,7 @@ def compare(
     if not isinstance(metric, str | None):
         raise BadType("Each result has values of its own, so metric must be a name. Put an array among its metrics.")
     ours, theirs = scores_of(first, metric), scores_of(second, metric)
-    _require_comparable(first, second, metric)
-    pairing_notes = _pairing_notes(first, second, allow_unlike)
+    pairing_notes = _pairing_notes(first, second, metric, allow_unlike)
     if names is None:
         classes = first.protocol.agent, second.protocol.agent
         names = classes if classes[0] != classes[1] else ("first", "second")
@@ -118,42 +117,21 @@ def compare(
     )
 
 
-def _pairing_notes(first: Result, second: Result, allow_unlike: bool) -> list[str]:
+def _pairing_notes(first: Result, second: Result, metric: str | None, allow_unlike: bool) -> list[str]:
     """Says what the two had in common, which must include the game and the opponents unless that is waived."""
-    notes = [
-        f"Not like for like: {one}. The difference is not that of the agents alone."
-        for one in unlike_play(first, second)
-    ]
-    if notes and not allow_unlike:
-        raise BadValue(
-            f"{notes[0]} If that is meant, pass allow_unlike=True, or --allow-unlike on the command line. To compare "
-            "each agent with copies of itself, evaluate with opponents='self'."
-        )
-    if SEED in (*first.axes, *second.axes):
-        notes.append("Seeds are independent, and not paired.")
-    elif not np.array_equal(random_source_of(first), random_source_of(second)):
-        notes.append("No random numbers are in common, since the keys, the runs or the places of the cases differ.")
-    notes = notes or ["Paired: both met the same random numbers."]
-    found = likeness_of(first, second)
-    if not (found["games"].is_known and found["opponents"].is_known):
-        notes.append(
-            "Whether the games and the opponents had the same code is unknown, since the results come from other "
-            "versions or number types."
-        )
-    return notes
-
-
-def _require_comparable(first: Result, second: Result, metric: str | None) -> None:
-    aspects = [*SAME_CASES, "further axes"]
-    if SEED not in (*first.axes, *second.axes):
-        aspects.append("numbers of runs")
-    if metric == "discounted_return":
-        aspects.append("discounts")
-    difference = first_difference(first, second, aspects)
-    if difference is None and met_other_opponents(first, second):
-        difference = "the opponents that were met, one array against another"
-    if difference is not None:
-        raise BadValue(
-            f"The results cannot be paired: they differ in {difference}. Evaluate both the "
-            "same way, or give stats.bootstrap a tuple of their scores for an unpaired comparison."
-        )
+    has_seeds = SEED in (*first.axes, *second.axes)
+    notes = require_alike(
+        first,
+        second,
+        may_differ=[*unread_aspects(metric), *OF_THE_AGENT, *["numbers of runs"] * has_seeds],
+        which="The results cannot be paired: they",
+        way_out="Evaluate both the same way, or give stats.bootstrap a tuple of their scores for an unpaired "
+        "comparison. To compare each agent with copies of itself, evaluate with opponents='self'.",
+        allow_unlike=allow_unlike,
+    )
+    if has_seeds:
+        return [*notes, "Seeds are independent, and not paired."]
+    if not np.array_equal(random_source_of(first), random_source_of(second)):
+        return [*notes, "No random numbers are in common, since the keys, the runs or the places of the cases differ."]
+    is_unlike = any(note.startswith("Not like for like") for note in notes)
+    return notes if is_unlike else ["Paired: both met the same random numbers.", *notes]

@@ -21,8 +21,8 @@ def worst_episodes(
     result: "Result", count: int, metric: Metric, among: Mapping[str, Any]
 ) -> list[tuple[int, int, int]]:
     """Does `Result.worst`."""
-    _require_replayable(result)
-    part = parts.selected(result, among)
+    places = np.broadcast_to(np.arange(len(result.cases)), result.returns.shape[:-2])
+    part = parts.selected(result.replace(keyed_as=places), among)  # Each case keeps its place as it is cut.
     values = np.asarray(values_of(part, metric))
     if values.ndim != len(axes.EPISODE_AXES):
         raise BadValue(
@@ -32,7 +32,7 @@ def worst_episodes(
     ranking = np.where(np.asarray(part.invalid) | np.isnan(values), -np.inf, values).ravel()
     lowest = _lowest(ranking, min(positive_int("count", count), values.size))
     cases, runs, episodes = np.unravel_index(lowest, values.shape)
-    cases, runs = np.asarray(axes.key_indices(part))[cases], runs + np.min(among.get("run", 0))
+    cases, runs = part.keyed_as[cases], runs + np.min(among.get("run", 0))
     return list(zip(cases.tolist(), runs.tolist(), episodes.tolist(), strict=True))
 
 
@@ -50,23 +50,6 @@ def recorded_states(result: "Result", case: int, run: int, episode: int) -> PyTr
         states = states.get(kinds[result.cases.case_members[case]], states)
     count = int(fields["valid"][at].sum()) + 1
     return jax.tree.map(lambda leaf: leaf[at][:count], states)
-
-
-def _require_replayable(result: "Result") -> None:
-    """Refuses a result whose indices would have `replay` play other episodes."""
-    if result.choice is not None:
-        raise BadValue(
-            "best leaves out runs, so replay would play other episodes for these indices. Ask the whole result, as in "
-            f"result.worst({result.choice.axis}=best.chosen)."
-        )
-    cases = result.cases
-    has_own_keys = np.all(np.asarray(axes.key_indices(result)) == np.arange(len(cases)))
-    if not has_own_keys or not np.array_equal(cases.pool_indices, np.arange(cases.num_members)):
-        raise BadValue(
-            "These are not the cases of one call of evaluate, so replay would play other episodes for their indices. "
-            "Ask the whole result, as in result.worst(group='unseen'). For a pair from a league or a cross-play, "
-            "evaluate the two."
-        )
 
 
 def _lowest(values: np.ndarray, count: int) -> list[int]:

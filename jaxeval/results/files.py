@@ -12,7 +12,7 @@ from jaxeval._io.archive import Kind, Stored
 from jaxeval.core.history import History, HistorySpec
 from jaxeval.core.records import Record
 from jaxeval.core.step import Step
-from jaxeval.results.protocol import Cases, Choice, KnownMetrics, Protocol, Stopping
+from jaxeval.results.protocol import Cases, Choice, KnownMetrics, Protocol, Stopping, team_of
 
 # A change here is a new version: add a migration, and a file of that version to the tests.
 SCHEMA = {
@@ -27,7 +27,7 @@ SCHEMA = {
     "Protocol": Kind(
         Protocol,
         "env agent history switching share_randomness key_type versions device first_run pool discount warnings "
-        "relative_to",
+        "relative_to history_specs",
     ),
     "Stopping": Kind(Stopping, "reason metric confidence bounds"),
     "KnownMetrics": Kind(KnownMetrics, "flags counts names_winners"),
@@ -87,13 +87,28 @@ def _from_version_3(result: Stored) -> Stored:
     return result
 
 
+def _from_version_4(result: Stored) -> Stored:
+    """Version 4 digested the opponents of a larger team as if they filled the seats beside the smallest."""
+    if len({len(team_of(seat)) for seat in result.fields["cases"].fields["seats"]}) > 1:
+        result.fields["digests"] = None
+    return result
+
+
 def _cross_play_from_version_2(fields: dict[str, Any]) -> dict[str, Any]:
     return fields | {"result": _from_version_3(fields["result"])}
 
 
-_FORMAT = archive.Format("result", SCHEMA, migrations=(_from_version_1, _with_new_fields, _from_version_3))
+def _cross_play_from_version_4(fields: dict[str, Any]) -> dict[str, Any]:
+    return fields | {"result": _from_version_4(fields["result"])}
+
+
+_FORMAT = archive.Format(
+    "result", SCHEMA, migrations=(_from_version_1, _with_new_fields, _from_version_3, _from_version_4)
+)
 _CROSS_PLAY = archive.Format(
-    "cross-play", SCHEMA, migrations=(_with_new_fields, _cross_play_from_version_2, _with_new_fields)
+    "cross-play",
+    SCHEMA,
+    migrations=(_with_new_fields, _cross_play_from_version_2, _with_new_fields, _cross_play_from_version_4),
 )
 
 

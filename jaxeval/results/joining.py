@@ -12,7 +12,7 @@ from jaxeval._errors import BadType, BadValue
 from jaxeval._tracing.checks import own_code
 from jaxeval._tracing.likeness import has_digests
 from jaxeval.results import axes
-from jaxeval.results.alike import SAME_ARRAYS, SAME_CASES, first_difference, likeness_of, unlike_play
+from jaxeval.results.alike import require_alike
 from jaxeval.results.axes import first_run_of
 from jaxeval.results.result import Result
 
@@ -25,8 +25,15 @@ def concatenate(results: Iterable[Result]) -> Result:
     opponents or weights. Under `jit`, what is traced goes unchecked, and traced parts are taken in the given order.
     """
     parts = _as_list("concatenate", results)
+    notes = []
     for part in parts[1:]:
-        _require_one_evaluation(parts[0], part)
+        notes += require_alike(
+            parts[0],
+            part,
+            may_differ=("numbers of runs", "opponents met"),
+            which="The results",
+            way_out="Make each part of an evaluation with the same arguments, apart from first_run and num_runs.",
+        )
     first_run = first_run_of(parts[0])
     if all(is_concrete(first_run_of(part)) for part in parts):
         parts.sort(key=_start)
@@ -40,7 +47,7 @@ def concatenate(results: Iterable[Result]) -> Result:
                 )
     stopping = next((dataclasses.replace(part.stopping, reason="extended") for part in parts if part.stopping), None)
     is_known = isinstance(first_run, int)
-    whole = axes.map_along("run", lambda position, *leaves: axes.joined(leaves, position), *with_same_fields(parts))
+    whole = _with_notes(along_runs(parts), parts, notes)
     return whole.replace(
         protocol=dataclasses.replace(whole.protocol, first_run=first_run if is_known else None),
         traced_first_run=None if is_known else first_run,
@@ -63,22 +70,31 @@ def stack(results: Mapping[Any, Result] | Iterable[Result], axis: str, *, allow_
     parts = _as_list("stack", results.values() if isinstance(results, Mapping) else results)
     axes.require_new_names([*parts[0].axes, axis])
     given = axes.as_labels(axis, list(results), len(parts)) if isinstance(results, Mapping) else None
-    labels = given or tuple(range(len(parts)))
-    for label, part in zip(labels, parts, strict=True):
+    labels, notes = given or tuple(range(len(parts))), []
+    for part in parts:
         axes.require_named(part)
-        which = f"The results of {axis} {labels[0]!r} and {label!r}"
-        if difference := first_difference(parts[0], part, (*SAME_CASES, "numbers of runs", *SAME_ARRAYS)):
-            raise BadValue(f"{which} differ in {difference}. Evaluate them the same way.")
-        if not allow_unlike and (differences := unlike_play(parts[0], part)):
-            raise BadValue(f"{which} are not alike: {differences[0]}. If that is meant, pass allow_unlike=True.")
+    for label, part in zip(labels[1:], parts[1:], strict=True):
+        notes += require_alike(
+            parts[0],
+            part,
+            may_differ=("agents", "history", "keys", "recordings"),
+            which=f"The results of {axis} {labels[0]!r} and {label!r}",
+            way_out="Evaluate them the same way.",
+            allow_unlike=allow_unlike,
+        )
 
     def stacked(own: tuple[str, ...], *leaves: Any) -> Any:
         return axes.joined([leaf[None] for leaf in leaves], 0)
 
-    whole = axes.map_fields(stacked, *with_same_fields(parts))
+    whole = _with_notes(axes.map_fields(stacked, *with_same_fields(parts)), parts, notes)
     protocol = dataclasses.replace(whole.protocol, agent=", ".join(dict.fromkeys(one.protocol.agent for one in parts)))
     stopping = next((part.stopping for part in parts if part.stopping), None)
     return axes.renamed(whole.replace(protocol=protocol, stopping=stopping), {axis: labels} | axes.labels_of(parts[0]))
+
+
+def along_runs(parts: Sequence[Result]) -> Result:
+    """Joins the consecutive parts of one evaluation, unchecked."""
+    return axes.map_along("run", lambda position, *leaves: axes.joined(leaves, position), *with_same_fields(parts))
 
 
 def _as_list(caller: str, results: Any) -> list[Result]:
@@ -115,17 +131,6 @@ def _start(part: Result) -> int:
     return int(starts[0])
 
 
-def _require_one_evaluation(first: Result, other: Result) -> None:
-    difference = first_difference(first, other, (*SAME_CASES, "agents", "history", *SAME_ARRAYS))
-    sources = [(one.key_data, axes.key_indices(one)) for one in (first, other)]
-    if difference is None and all(is_concrete(array) for arrays in sources for array in arrays):
-        differing = [party for party, found in likeness_of(first, other).items() if found.differs.any()]
-        if not all(map(np.array_equal, *sources)):
-            difference = "key"
-        elif differing:
-            difference = f"the values of their {' and '.join(differing)}"
-    if difference is not None:
-        raise BadValue(
-            f"The results differ in {difference}, so they are not parts of one evaluation. Make each with "
-            "the same arguments, apart from first_run and num_runs."
-        )
+def _with_notes(whole: Result, parts: Sequence[Result], notes: Sequence[str]) -> Result:
+    warnings = dict.fromkeys([*(note for part in parts for note in part.protocol.warnings), *notes])
+    return whole.replace(protocol=dataclasses.replace(whole.protocol, warnings=tuple(warnings)))

@@ -96,6 +96,7 @@ class CrossPlay(struct.PyTreeNode):
         """
         if not self.is_league or len(self.agents) < 2:
             raise BadValue("gap needs a pool of two or more with itself. Pass cross_play the same pool twice.")
+        self._require_fixed_pairs("gap")
         members = self._every_pair("gap")
         return gap_of(self._by_pair(metric, None).mapped(lambda values: values[:, :, members]), metric, confidence)
 
@@ -129,6 +130,7 @@ class CrossPlay(struct.PyTreeNode):
             raise BadValue(f"method must be one of {tuple(METHODS)}, got {method!r}.")
         if not has_table(self.result) or self.result.axes:
             raise BadValue("ratings runs on the host, for one table. Under jit or vmap, use jaxeval.ratings.")
+        self._require_fixed_pairs("ratings")
         if method is None and settings:
             raise BadType(f"The settings {list(settings)} belong to a method. Name one of {tuple(METHODS)}.")
         if np.any(self.result.invalid):
@@ -185,6 +187,10 @@ class CrossPlay(struct.PyTreeNode):
     def _seats_of(self, metric: str | None) -> tuple[Seat, ...]:
         """A metric is the game's or the first seat's, and says nothing of the second."""
         return (0, 1) if self._has_mirrored_seats and metric is None else self.result.cases.seats
+
+    def _require_fixed_pairs(self, caller: str) -> None:
+        if self.result.switches is not None:
+            raise BadValue(f"{caller} needs each pair's own games, but the opponents switched. Leave out switching.")
 
     def _every_pair(self, caller: str) -> np.ndarray:
         """Returns `[agent, opponent]` the index of each pair among the members of the result."""

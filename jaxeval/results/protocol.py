@@ -3,12 +3,14 @@
 import dataclasses
 import enum
 import functools
-import importlib
+import importlib.metadata
 import platform
 from typing import Any, TypeAlias
 
 import jax
 import numpy as np
+
+from jaxeval.core.history import HistorySpec
 
 Seat: TypeAlias = int | tuple[int, ...]
 """One seat, or those of a team."""
@@ -170,8 +172,9 @@ class Protocol:
         first_run: the index that the keys of its first run came from; None if that was traced.
         pool: what the command line called the pool.
         discount: that of the metric `discounted_return`, or None.
-        warnings: those that an earlier release gave for it. Its tables repeat them.
+        warnings: what its tables repeat, such as what could not be checked when it was joined.
         relative_to: the name of the case whose returns were subtracted, or None.
+        history_specs: the `history` by seat, or under None for all, unless that was a `History` with contents.
     """
 
     env: str
@@ -187,6 +190,7 @@ class Protocol:
     discount: float | None = None
     warnings: tuple[str, ...] = ()
     relative_to: str | None = None
+    history_specs: tuple[tuple[int | None, HistorySpec], ...] = ()
 
 
 _REASONS = {
@@ -241,8 +245,15 @@ def distinct_names(names: tuple[str, ...], groups: tuple[str, ...]) -> tuple[str
 
 
 @functools.cache
-def library_versions() -> str:
+def library_versions(*of_games: str) -> str:
+    """`of_games` are the distributions that the games come from."""
     installed = [
         f"{name} {importlib.import_module(name).__version__}" for name in ("jaxeval", "jax", "jaxlib", "flax", "numpy")
     ]
+    installed += [f"{name} {one.version}" for name in of_games for one in _installed(name)]
     return ", ".join([*installed, f"Python {platform.python_version()}"])
+
+
+def _installed(distribution: str) -> list[importlib.metadata.Distribution]:
+    """A library that is only on the path has no version."""
+    return list(importlib.metadata.distributions(name=distribution))[:1]

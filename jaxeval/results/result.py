@@ -198,8 +198,7 @@ class Result(struct.PyTreeNode):
     def worst(self, /, count: int = 1, metric: Metric = None, **among: Any) -> list[tuple[int, int, int]]:
         """Returns the `(case, run, episode)` of the worst episodes: invalid ones first, then the lowest returns.
 
-        They index this result's arrays, and go to `jaxeval.replay`. So a part whose cases have other indices than in
-        the evaluation is refused.
+        They index this result's arrays, and go to `jaxeval.replay` with this result as `of`.
 
         Args:
             count: the length of the list.

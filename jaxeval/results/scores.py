@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxeval._arguments import is_concrete
 from jaxeval._errors import BadValue
-from jaxeval._tracing.likeness import has_digests
+from jaxeval._tracing.likeness import tell_apart
 from jaxeval.results import axes
 from jaxeval.results.axes import SEED
 from jaxeval.stats.intervals import (
@@ -239,7 +239,8 @@ def _identities(result: "Result", cases: np.ndarray) -> np.ndarray:
     """Numbers the members of `cases`, so that one that is in several groups has one number.
 
     Members are the same if their weights and code are. Tasks, which may be told their group, are also the same if their
-    names and labels are. Under `jit` only names are known. Equal members within one group are separate draws.
+    names and labels are. Under `jit`, or with callbacks, only names are known. Equal members within one group are
+    separate draws.
     """
     if result.cases.groups is None:
         return np.arange(len(cases))
@@ -249,7 +250,7 @@ def _identities(result: "Result", cases: np.ndarray) -> np.ndarray:
         return [b"".join(part.tobytes() for part in parts) for parts in zip(*rows, strict=True)]
 
     traits: Any = result.cases.case_names
-    if has_digests(result.digests) and is_concrete(result.digests):
+    if tell_apart(result.digests):
         has_task_ids = result.cases.noun == "task" and result.labels is not None
         traits = list(zip(traits, by_case(result.labels), strict=True)) if has_task_ids else by_case(result.digests)
     groups, seen, numbers, found = result.cases.case_groups, collections.Counter[Any](), dict[Any, int](), []

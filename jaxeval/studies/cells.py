@@ -2,6 +2,7 @@
 
 import dataclasses
 import numbers
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from jaxeval._errors import BadType, BadValue
 from jaxeval._tracing.likeness import weights_of_agents
 from jaxeval.results import axes
-from jaxeval.results.alike import first_difference, unlike_play
+from jaxeval.results.alike import OF_THE_AGENT, require_alike, unread_aspects
 from jaxeval.results.axes import CHECKPOINT, SEED
 from jaxeval.results.notes import episode_notes
 from jaxeval.results.result import Result
@@ -17,6 +18,10 @@ from jaxeval.results.scores import Mean, arranged, episode_bounds, random_source
 from jaxeval.stats.intervals import UNBOUNDED, Source, is_outside
 
 BEST = "best"
+OF_A_METHOD = (*OF_THE_AGENT, "further axes", "numbers of runs", "share_randomness")
+"""What may differ between the results of two methods on one game."""
+
+_OF_A_BOUND = (*OF_A_METHOD, "pools", "numbers of episodes", "switching", "opponents met", "baselines")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,6 +57,10 @@ class Cell:
         position = -1 if checkpoint is None else axes.position_of(CHECKPOINT, self.checkpoints, checkpoint)
         returns, scores = self.returns[..., [position]], self.scores[..., [position]]
         return dataclasses.replace(self, returns=returns, scores=scores, checkpoints=(self.checkpoints[position],))
+
+    def with_notes(self, sentences: Iterable[str]) -> Self:
+        remarks = [self.note, *(one[0].lower() + one[1:].rstrip(".") for one in sentences)]
+        return dataclasses.replace(self, note="; ".join(filter(None, remarks)))
 
     def mean(self, *, normalized: bool) -> Mean:
         """Returns the `[checkpoint]` mean, with its sources of error."""
@@ -90,6 +99,7 @@ def cell_of_result(result: Result, metric: str | None, bounds: tuple[Any, Any] |
     limits = np.stack([limits[..., 0].min(0), limits[..., 1].max(0)])  # [2, case]
     if is_outside(by_case, (limits[0, :, None], limits[1, :, None])).any():
         limits = np.broadcast_to(np.array(UNBOUNDED)[:, None], limits.shape)
+    notes = _notes_on_bounds(bounds, result, metric)
     low, high = _ends_by_case(bounds, result, metric)
     scores = (by_case - low[:, None]) / (high - low)[:, None]
 
@@ -106,7 +116,7 @@ def cell_of_result(result: Result, metric: str | None, bounds: tuple[Any, Any] |
         random_source=int(np.ravel(random_source_of(result))[0]) if shares_key else None,
         agents=_agents_by_seed(result),
         note="; ".join(remarks),
-    )
+    ).with_notes([*notes, *result.protocol.warnings])
 
 
 def cell_of_scores(given: Any, bounds: tuple[Any, Any] | None, metric: str | None, like: Result | None) -> Cell:
@@ -146,6 +156,13 @@ def _agents_by_seed(result: Result) -> tuple[int, ...] | None:
     return tuple(by_seed.reshape(len(by_seed), -1)[:, -1].tolist())
 
 
+def _notes_on_bounds(bounds: tuple[Any, Any] | None, result: Result, metric: str | None) -> list[str]:
+    """Checks the results among the bounds against that of the cell."""
+    options: dict[str, Any] = {"which": "It and the result that is its bound", "way_out": "Evaluate both alike."}
+    may_differ, ends = [*unread_aspects(metric), *_OF_A_BOUND], [end for end in bounds or () if isinstance(end, Result)]
+    return list({note: None for end in ends for note in require_alike(result, end, may_differ=may_differ, **options)})
+
+
 def _ends_by_case(bounds: tuple[Any, Any] | None, result: Result | None, metric: str | None) -> tuple[Any, Any]:
     """Returns the `[case]` returns that score 0 and 1."""
     low, high = np.broadcast_arrays(*(_end_by_case(end, result, metric) for end in bounds or (0, 1)))
@@ -164,10 +181,6 @@ def _end_by_case(end: Any, result: Result | None, metric: str | None) -> np.ndar
         axes.require_named(end)
         if axes.further_axes(end):
             raise BadValue("A result that is a bound may have no axis but seeds. Pick one entry with select.")
-        if result is not None:
-            difference = first_difference(result, end, ("games", "seats", "numbers of cases"))
-            if difference is not None or (difference := next(iter(unlike_play(result, end)), None)):
-                raise BadValue(f"It differs from the result that is its bound: {difference}. Evaluate both alike.")
         return _episodes(end, metric).mean((0, 1, 3), float)
     if np.asarray(end).dtype.kind not in "biuf":
         raise BadType(

@@ -17,7 +17,7 @@ from jaxeval._io.table import ShownAsTable, Table
 from jaxeval._tracing.checks import as_own_code, own_code
 from jaxeval._tracing.programs import traced
 from jaxeval.results import axes
-from jaxeval.results.alike import SAME_CASES, first_difference, unlike_play
+from jaxeval.results.alike import require_alike, unread_aspects
 from jaxeval.results.result import Result
 from jaxeval.results.scores import metric_title
 from jaxeval.stats.extremes import chooses_tasks, widened_for_choice
@@ -25,13 +25,11 @@ from jaxeval.stats.intervals import Interval
 from jaxeval.studies import aggregates, files, tables
 from jaxeval.studies.aggregates import Statistic
 from jaxeval.studies.bootstrap import Replicated, Sample
-from jaxeval.studies.cells import Cell, cell_of_result, cell_of_scores
+from jaxeval.studies.cells import OF_A_METHOD, Cell, cell_of_result, cell_of_scores
 from jaxeval.studies.comparison import StudyComparison
 
 if TYPE_CHECKING:
     import pandas
-
-_ALIKE_WITHIN_A_GAME = tuple(aspect for aspect in SAME_CASES if aspect != "share_randomness")
 
 
 @as_own_code
@@ -84,7 +82,8 @@ class Study(ShownAsTable):
                     else:
                         cell = cell_of_scores(own[game], by_game[game], metric, next(iter(results.values()), None))
                 made[str(method)][str(game)] = cell
-            _require_alike(game, results, allow_unlike)
+            for method, notes in _notes_on_likeness(game, results, metric, allow_unlike).items():
+                made[str(method)][str(game)] = made[str(method)][str(game)].with_notes(notes)
         self._start(made, is_normalized=bounds is not None, metric=metric_title(metric))
 
     def scores(self, method: str, *, checkpoint: Any = None) -> np.ndarray:
@@ -262,11 +261,18 @@ def _bounds_by_game(bounds: Any, games: list[Any]) -> dict[Any, Any]:
     return {game: None if bounds is None else tuple(by_game[game]) for game in games}
 
 
-def _require_alike(game: Any, results: Mapping[str, Result], allow_unlike: bool) -> None:
-    for method, theirs in list(results.items())[1:]:
-        first, ours = next(iter(results.items()))
-        which = f"On {game!r}, the results of {first!r} and {method!r}"
-        if difference := first_difference(ours, theirs, _ALIKE_WITHIN_A_GAME):
-            raise BadValue(f"{which} differ in {difference}. Evaluate both the same way, with the same partners.")
-        if not allow_unlike and (differences := unlike_play(ours, theirs)):
-            raise BadValue(f"{which} are not alike: {differences[0]}. If that is meant, pass allow_unlike=True.")
+def _notes_on_likeness(
+    game: Any, results: Mapping[str, Result], metric: str | None, allow_unlike: bool
+) -> dict[str, list[str]]:
+    """Checks each method's result against the first."""
+    return {
+        method: require_alike(
+            next(iter(results.values())),
+            result,
+            may_differ=[*unread_aspects(metric), *OF_A_METHOD],
+            which=f"On {game!r}, the results of {next(iter(results))!r} and {method!r}",
+            way_out="Evaluate both the same way, with the same partners.",
+            allow_unlike=allow_unlike,
+        )
+        for method, result in list(results.items())[1:]
+    }

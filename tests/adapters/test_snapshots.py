@@ -1,6 +1,7 @@
 """A library's game plays as it was when it was adapted."""
 
 import functools
+import types
 
 import jax
 import jax.numpy as jnp
@@ -89,3 +90,37 @@ def test_a_parameter_that_the_game_never_reads_is_refused():
             from_gymnax("CartPole-v1", **options)
     assert from_gymnax("CartPole-v1", usual.replace(masscart=5.0, total_mass=5.1)).params.total_mass == 5.1
     assert from_gymnax("CartPole-v1", total_mass=5.1, max_steps_in_episode=7).max_steps == 7
+
+
+CONFIG = {}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_global", [False, True])
+def test_a_nested_setting_stays_as_it_was_adapted(is_global):
+    from jaxmarl.environments import spaces
+    from jaxmarl.environments.multi_agent_env import MultiAgentEnv
+
+    class Paying(MultiAgentEnv):
+        def __init__(self, config):
+            super().__init__(1)
+            self.agents, self.action_spaces, self.config = ["a"], {"a": spaces.Discrete(2)}, config
+
+        def reset(self, key):
+            return {"a": jnp.zeros(1)}, 0
+
+        def step_env(self, key, state, actions):
+            reward = (CONFIG if is_global else self.config)["rewards"].pay[0]
+            return {"a": jnp.zeros(1)}, state + 1, {"a": reward}, {"a": True, "__all__": True}, {}
+
+        def get_avail_actions(self, state):
+            return {"a": jnp.ones(2)}
+
+    def adapted(pay):
+        CONFIG["rewards"].pay[0] = pay
+        return from_jaxmarl(Paying(CONFIG))
+
+    CONFIG["rewards"] = types.SimpleNamespace(pay=[0.0])
+    envs = [adapted(pay) for pay in (1.0, 2.0, 3.0)]
+    assert [je.evaluate(KEY, env, Constant()).returns.item() for env in envs] == [1, 2, 3]
+    assert je.evaluate(KEY, adapted(1.0), Constant()).returns.item() == 1

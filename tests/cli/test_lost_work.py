@@ -112,8 +112,8 @@ def test_a_bug_in_the_users_code_keeps_its_traceback(body, tmp_path, monkeypatch
 
 
 def test_a_bug_in_jaxeval_keeps_its_traceback(monkeypatch):
-    monkeypatch.setattr("jaxeval.evaluation.pair_up", dict)  # Its three entries and one more do not unpack into three.
-    with pytest.raises(ValueError, match="too many values to unpack"):
+    monkeypatch.setattr("jaxeval.engine.pairing._as_pools", range)
+    with pytest.raises(TypeError, match="cannot be interpreted as an integer"):
         main(RUN)
 
 

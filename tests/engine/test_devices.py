@@ -13,7 +13,7 @@ import jaxeval as je
 from jaxeval.cli import main
 from jaxeval.cli.setup import Setup
 from tests.engine.test_against_plain_python import Hasher, random_game
-from tests.fakes import CoinFlipper, Echo
+from tests.fakes import CoinFlipper, Echo, after_an_upgrade
 from tests.support import KEY
 
 pytestmark = pytest.mark.slow
@@ -77,7 +77,7 @@ def test_a_stopped_evaluation_goes_on_from_its_parts(unbroken, tmp_path, monkeyp
         main([*command, "--seed", "1"])
     assert "other settings" in capsys.readouterr().err
     part = je.load_result(saved := tmp_path / "a.npz.parts" / "0.npz")
-    upgraded = part.replace(digests=part.digests + np.tile(np.uint32([0, 1, 1]), 4))
+    upgraded = after_an_upgrade(part)
     upgraded.replace(returns=part.returns + 1).save(saved)
     with pytest.raises(SystemExit):
         main(command)

@@ -14,7 +14,7 @@ from jaxeval.adapters import from_function
 from jaxeval.cli import main
 from jaxeval.envs import kuhn
 from jaxeval.results import refitting
-from tests.fakes import Constant
+from tests.fakes import Constant, after_an_upgrade
 from tests.ratings.leagues import Duel, chances_of
 from tests.support import KEY, assert_mean_interval, compilations
 
@@ -86,6 +86,20 @@ def test_agents_of_several_kinds_and_closures_keep_their_places():
     assert_allclose(played.matrix().estimate[:3, 3], [40, 20, 60], atol=1e-3)
     with pytest.raises(ValueError, match="of 'c' have changed"):
         league(agents | {"c": closure(jnp.array([61]))}, Dealt(DUEL.chances), earlier=played)
+
+
+@pytest.mark.slow
+def test_after_an_upgrade_saved_games_show_who_has_changed():
+    def playing(number, **options):
+        logits = jnp.where(jnp.arange(len(ELO)) == number, 1.0, 0.0)
+        return from_function(lambda obs: logits, **options)
+
+    agents = {name: playing(number, greedy=True) for name, number in zip("abcd", (0, 20, 40, 60), strict=True)}
+    earlier, newcomer = after_an_upgrade(league(agents)), {"e": playing(70, greedy=True)}
+    assert_array_equal(league(agents | newcomer, earlier=earlier).wins, league(agents | newcomer).wins)
+    for name, changed in (("b", playing(79, greedy=True)), ("d", playing(60))):
+        with pytest.raises(ValueError, match=f"code of '{name}' have changed.*come out otherwise"):
+            league(agents | newcomer | {name: changed}, earlier=earlier)
 
 
 @pytest.mark.slow

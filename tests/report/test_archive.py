@@ -51,7 +51,7 @@ def test_numpy_alone_reads_it(tmp_path):
         np.testing.assert_array_equal(arrays["returns"], returns)
         assert arrays["metrics/won"].sum() == 3
         header = json.loads(str(arrays["header"]))
-    assert header["version"] == 4
+    assert header["version"] == 5
     assert f"jax {jax.__version__}" in header["tree"]["fields"]["protocol"]["fields"]["versions"]
     assert list(je.load_result(tmp_path / "a.npz").names) == NAMES
 
@@ -146,6 +146,14 @@ def test_version_4_still_opens():
     assert result.axis_labels == {"rate": ("slow", "fast"), "seed": (0, 1)}
     assert (result.chosen.tolist(), result.returns.ravel().tolist()) == ([[20, 20]] * 2, [2, 4] * 2)
     assert result.return_bounds[0, 0].tolist() == [[0, 400]]
+
+
+def test_version_5_still_opens():
+    result = je.load_result(VERSION_1.with_name("result_version_5.npz"))
+    assert (result.seat_returns[0, :, 0].tolist(), result.names) == ([[6, 15]] * 2, ("five",))
+    assert result.protocol.history_specs == ((None, je.HistorySpec(2)),)
+    played = je.load_cross_play(VERSION_1.parents[1] / "ratings" / "cross_play_version_5.npz")
+    assert (played.agents, played.result.trajectory[:, 0, 0, 0].tolist()) == (("one", "two"), [[1, 5], [2, 5]])
 
 
 def test_a_part_from_an_older_file_keeps_the_place_of_its_keys():

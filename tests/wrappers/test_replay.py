@@ -1,6 +1,5 @@
 """From a sweep's table to its worst episode."""
 
-import jax
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
@@ -11,11 +10,9 @@ from jaxeval import report, wrappers
 from jaxeval.cli import main
 from jaxeval.envs import kuhn
 from tests.fakes import Constant, Counter, result_of
-from tests.pins.samples import Dice, Roller
 from tests.support import KEY, assert_mean_interval
 
 RETURNS = np.random.default_rng(0).normal(size=(4, 5, 2))
-MIXED = je.Pool.of({"a": Roller("run"), "b": je.RandomAgent(), "c": Roller("run")}, labels=[7, 8, 9])
 
 
 @pytest.mark.slow
@@ -51,7 +48,7 @@ def test_invalid_episodes_are_the_worst_and_then_the_lowest():
         je.stack([result], "seed").worst()
 
 
-def test_the_worst_of_a_part_has_its_indices_in_the_whole():
+def test_the_worst_has_its_indices_in_the_result_that_is_asked():
     returns = np.zeros((4, 5, 2))
     returns[0, 0, 0], returns[3, 1, 1], returns[2, 4, 0] = -9, -5, -1
     result = result_of(returns, group=list("xxyy"))
@@ -60,9 +57,7 @@ def test_the_worst_of_a_part_has_its_indices_in_the_whole():
     curve = je.stack({10: result_of(returns - 1, group=list("xxyy")), 20: result}, "checkpoint")
     best = curve.best("checkpoint")
     assert curve.worst(checkpoint=best.chosen, group="y") == [(3, 1, 1)]
-    for part in (result.select(group="y"), best):
-        with pytest.raises(ValueError, match="Ask the whole result"):
-            part.worst()
+    assert result.select(group="y", run=range(1, 5)).worst() == [(1, 0, 1)]
 
 
 def test_a_sweep_along_an_axis_has_the_mean_over_all_cases():
@@ -88,32 +83,6 @@ def test_a_metric_inside_a_disturbance_changes_no_draw():
     env = kuhn.KuhnPoker()
     games = [wrappers.observation_noise(one, 1.0) for one in (env, wrappers.measured(env, one=lambda *_: 1.0))]
     assert_array_equal(*(game.observe(game.reset(KEY), 0) for game in games))
-
-
-def given_history():
-    spec = je.HistorySpec(3)
-    return je.evaluate(KEY, Dice(), Roller(), MIXED, num_runs=3, history=spec, return_history=True).history
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        lambda: {"seat": "all", "first_run": 10, "switching": je.RandomPeriod(1, 2)},
-        pytest.param(lambda: {"share_randomness": True}, marks=pytest.mark.slow),
-        pytest.param(lambda: {"switching": np.arange(36).reshape(3, 3, 4) % 5 % 3}, marks=pytest.mark.slow),
-        pytest.param(lambda: {"history": given_history(), "return_history": True}, marks=pytest.mark.slow),
-        pytest.param(lambda: {"seat": [(0, 2), (1, 2)]}, marks=pytest.mark.slow),
-    ],
-)
-def test_a_replay_has_the_episodes_of_its_run(options):
-    options = options() | {"num_runs": 3, "num_episodes": 4}
-    setup = KEY, Dice(3 if isinstance(options.get("seat"), list) else 2), Roller("run"), MIXED
-    whole = je.evaluate(*setup, **options)
-    case = len(whole.names) - 1
-    again = je.replay(*setup, case=case, run=2, **options)
-    part = whole.select(opponent="c", seat=whole.seats[case], run=2)
-    jax.tree.map(assert_array_equal, *(one.replace(trajectory=None, digests=None) for one in (again, part)))
-    assert_array_equal(again.trajectory.rewards.sum(3), part.seat_returns)
 
 
 @pytest.mark.slow

@@ -16,6 +16,7 @@ from jaxeval._tracing.checks import own_code
 from jaxeval._tracing.programs import traced
 from jaxeval.adapters.games import pictures
 from jaxeval.adapters.games.infos import known_reduction
+from jaxeval.adapters.games.libraries import is_a_librarys
 from jaxeval.adapters.games.snapshots import Snapshot, traced_once
 from jaxeval.adapters.games.spaces import zero_action
 
@@ -137,7 +138,12 @@ def first_step(env: AdaptedEnv, key: jax.Array) -> list[Any]:
     seats, state = range(env.num_players), env.reset(key)
     spaces = tuple(map(env.action_space, seats))
     shown = [(env.observe(state, seat), env.legal_actions(state, seat)) for seat in seats]
-    return [spaces, shown, env.to_move(state), _library_step(env, key, state, zero_action(spaces))]
+    steps = [_library_step(env, key, state, zero_action(spaces))]
+    if not is_a_librarys(type(env.game)):
+        # In play, a Python number in the state has become an array. By then, a global of the game may have changed.
+        settled = jax.tree.map(lambda leaf: jnp.asarray(leaf, leaf.dtype), steps[0][0])
+        steps.append(_library_step(env, key, settled, zero_action(spaces)))
+    return [spaces, shown, env.to_move(state), steps]
 
 
 @traced_once

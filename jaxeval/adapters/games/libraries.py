@@ -25,7 +25,7 @@ _METHODS = {
     "xminigrid": ("reset", "step", "num_actions"),
 }
 _BY_METHODS_ALONE = ("jaxmarl", "gymnax", "pgx")
-_FRAMEWORKS = {"chex", "equinox", "flax", "jax", *sys.stdlib_module_names}
+FRAMEWORKS = {"chex", "equinox", "flax", "jax", *sys.stdlib_module_names}
 
 
 def require_game(game: Any, library: str) -> None:
@@ -156,7 +156,7 @@ def _contents(game: Any) -> Iterator[tuple[str, Any]]:
 def _library_of(game: Any) -> str | None:
     """Returns the package of the most basic class of `game`, so that a user's subclass goes by its library."""
     packages = (cls.__module__.partition(".")[0] for cls in reversed(type(game).__mro__))
-    found = [package for package in packages if package not in _FRAMEWORKS]
+    found = [package for package in packages if package not in FRAMEWORKS]
     if not found and isinstance(game, tuple) and game:
         return _library_of(game[0])
     return next((package for package in found if package in _METHODS), found[0] if found else None)

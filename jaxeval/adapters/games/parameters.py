@@ -6,10 +6,10 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.interpreters.partial_eval import dce_jaxpr
 
 from jaxeval._arguments import is_concrete
 from jaxeval._errors import BadValue
+from jaxeval._jax_versions import used_inputs
 from jaxeval._tracing.checks import own_code
 from jaxeval._tracing.memo import remembered
 from jaxeval._tracing.programs import Outline
@@ -58,7 +58,5 @@ def _fields_read(outline: Outline) -> frozenset[str]:
     def outputs(*leaves: jax.Array) -> list[Any]:
         return first_step(outline.filled(leaves), jax.random.key(0))
 
-    jaxpr = jax.make_jaxpr(outputs)(*outline.leaves).jaxpr
-    _, used = dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))
-    params = outline.filled(used[-len(outline.leaves) :]).params
+    params = outline.filled(used_inputs(jax.make_jaxpr(outputs)(*outline.leaves))).params
     return frozenset(name for name in _numeric_fields(params) if any(jax.tree.leaves(getattr(params, name))))

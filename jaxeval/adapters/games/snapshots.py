@@ -1,6 +1,9 @@
 """Takes a library's game as it is when it is adapted, so that it is traced once and not at every evaluation."""
 
+import argparse
+import copy
 import functools
+import types
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -12,8 +15,9 @@ from jaxeval._arguments import is_concrete
 from jaxeval._tracing.checks import own_code, users_code
 from jaxeval._tracing.memo import Unchanging, remembered
 from jaxeval._tracing.programs import Outline, Program, traced
-from jaxeval._tracing.signatures import digest_of_array
-from jaxeval.adapters.games.libraries import is_a_librarys
+from jaxeval._tracing.purity import Watch
+from jaxeval._tracing.spelling import digest_of_array
+from jaxeval.adapters.games.libraries import FRAMEWORKS, is_a_librarys
 
 
 class _Identity:
@@ -53,22 +57,46 @@ class Snapshot(Unchanging):
 
 
 def copied(game: Any) -> Any:
-    """Returns a copy of a game and of those that it wraps, which later changes to them do not reach.
+    """Returns a copy of a game, with its configuration and the games that it wraps, which later changes do not reach.
 
-    A library's own `jit` knows a game by its identity, so it traces the copy afresh too.
+    A library's own `jit` knows a game by its identity, so it traces the copy afresh too. `copy.deepcopy` would also
+    copy device arrays, and recurses without end on a game that hands unknown attributes on to another.
     """
+    copies: dict[int, Any] = {}
 
-    def own(name: str, value: Any) -> Any:
-        if name in ("env", "_env"):
-            return copied(value)
-        return value.copy() if type(value) in (dict, list, np.ndarray) else value
+    def own(value: Any) -> Any:
+        if id(value) in copies:
+            return copies[id(value)]
+        if isinstance(value, np.ndarray):
+            return value.copy()
+        if isinstance(value, types.MethodType):
+            return types.MethodType(value.__func__, own(value.__self__))
+        if type(value) is tuple:
+            return tuple(map(own, value))
+        if isinstance(value, dict | list):
+            clone = copies[id(value)] = copy.copy(value)
+            for place, entry in list(value.items() if isinstance(value, dict) else enumerate(value)):
+                (dict if isinstance(value, dict) else list).__setitem__(clone, place, own(entry))
+            return clone
+        if value is not game and not _is_configurable(value):
+            return value
+        clone = copies[id(value)] = value.__new__(type(value)) if _is_namespace(value) else object.__new__(type(value))
+        vars(clone).update({name: own(entry) for name, entry in vars(value).items()})
+        return clone
 
-    if not hasattr(game, "__dict__"):
-        return game
-    # copy.copy recurses without end on a game that hands unknown attributes on to another.
-    copy = object.__new__(type(game))
-    vars(copy).update({name: own(name, value) for name, value in vars(game).items()})
-    return copy
+    return own(game) if hasattr(game, "__dict__") else game
+
+
+def _is_namespace(value: Any) -> bool:
+    return type(value) in (types.SimpleNamespace, argparse.Namespace)
+
+
+def _is_configurable(value: Any) -> bool:
+    """Says whether `value` is a plain Python object that is all in its attributes, and not part of a framework."""
+    classes = type(value).__mro__[:-1]
+    is_plain = type(value).__new__ is object.__new__ and not any(vars(cls).get("__slots__") for cls in classes)
+    is_a_frameworks = str(type(value).__module__).partition(".")[0] in FRAMEWORKS
+    return _is_namespace(value) or (is_plain and bool(getattr(value, "__dict__", None)) and not is_a_frameworks)
 
 
 def traced_once(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -83,10 +111,11 @@ def traced_once(method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _trace(method: Callable[..., Any], outline: Outline) -> Program:
-    def of_leaves(*leaves: jax.Array) -> Any:
-        env, *arguments = outline.filled(leaves)
-        is_the_librarys = is_a_librarys(type(env.game))
-        with own_code() if is_the_librarys else users_code():
-            return method(env, *arguments)
+    game = outline.filled(outline.leaves)[0].game
 
-    return traced(of_leaves, *outline.leaves, keep_numpy=True)
+    def of_leaves(*leaves: jax.Array) -> Any:
+        with own_code() if is_a_librarys(type(game)) else users_code():
+            return method(*outline.filled(leaves))
+
+    trace = functools.partial(traced, of_leaves, *outline.leaves, keep_numpy=True)
+    return trace() if is_a_librarys(type(game)) else Watch(game).checked(trace, type(game).__name__)
