@@ -14,7 +14,7 @@ from jax.sharding import Mesh
 from jaxeval._arguments import is_concrete, positive_int
 from jaxeval._errors import BadType, BadValue
 from jaxeval._jax_versions import current_mesh
-from jaxeval._tracing.checks import own_code
+from jaxeval._tracing.checks import allowing_nans, without_checks
 from jaxeval.core.history import History, HistorySpec
 from jaxeval.core.step import Step
 from jaxeval.core.switching import describe_switching
@@ -73,7 +73,7 @@ class Evaluation:
     ) -> Self:
         if unknown := options.keys() - _OPTIONS:
             raise BadType(f"There is no option {min(unknown)!r}. Those of evaluate are {', '.join(sorted(_OPTIONS))}.")
-        with naming(pairing.given), _for_tracing(mesh):
+        with naming(pairing.given), allowing_nans(), _for_tracing(mesh):
             job = with_picker(make_job(key, pairing, is_recording(record), **options), record)
         cases, tasks = pairing.cases, job.tasks
         if len(tasks.kinds) > 1:
@@ -82,7 +82,7 @@ class Evaluation:
 
     def _play(self, job: Job, digests: Any = None) -> Result:
         """Plays the job of this evaluation, or one that was cut from it. The caller may know its `digests`."""
-        with own_code():
+        with without_checks():
             on_devices = job if self._mesh is None else on_mesh(job, self._mesh)
             with own_mesh(on_devices):
                 fields = play(on_devices)

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxeval._tracing.checks import own_code
+from jaxeval._tracing.checks import without_checks
 from jaxeval.core import spaces, trees
 from jaxeval.core.history import HistorySpec
 from jaxeval.core.step import Step
@@ -82,7 +82,7 @@ def time_phases(
     job = jax.device_put(
         prepare(key, env, agent, opponents, seat=seat, history=history, driver="lockstep", **options)._job
     )
-    with own_code():
+    with without_checks():
         return _timing_of(job, start)
 
 

@@ -14,7 +14,7 @@ from jaxeval._arguments import positive_int, runs_on_host
 from jaxeval._errors import BadType, BadValue
 from jaxeval._io.progress import progress_bar
 from jaxeval._pools import pooled
-from jaxeval._tracing.checks import own_code
+from jaxeval._tracing.checks import allowing_nans
 from jaxeval.core.history import History
 from jaxeval.engine.play import runs_worth_a_call
 from jaxeval.evaluation import prepare
@@ -252,7 +252,7 @@ class _Rule:
         bounds = bounds_of_difference(*(one.bounds for one in watched)) if len(watched) == 2 else watched[0].bounds
         # Padding to a power of two leaves few shapes to compile for.
         padded = Moments(*(np.resize(one, 1 << (len(batches) - 1).bit_length()) for one in moments))
-        with own_code():
+        with allowing_nans():
             found = jax.device_get(interval_after(padded, self.confidence, bounds))
 
         usual_least = 0 if math.isfinite(bounds[1] - bounds[0]) else _FEWEST_UNBOUNDED
@@ -280,7 +280,7 @@ class _Rule:
         by_case = episode_bounds(result.replace(stopping=self._stopping("")), self.metric)
         by_case = np.broadcast_to(np.asarray(by_case, float), (len(values), 2))
         source = "the game's return_bounds" if self.bounds is None else "the bounds"
-        return _Watched(values, result.invalid.any((0, 2)), by_case, source)
+        return _Watched(values, np.asarray(result.invalid).any((0, 2)), by_case, source)
 
     def _stopping(self, reason: str) -> Stopping:
         return Stopping(reason, self.metric, float(self.confidence), self.bounds)

@@ -9,7 +9,6 @@ import numpy as np
 from jaxeval import Agent, Env, RandomAgent, Result, Step, evaluate
 from jaxeval._errors import BadValue
 from jaxeval._pools import Members, kinds_of
-from jaxeval._tracing.checks import own_code
 
 __all__ = ["check_agent", "check_env"]
 
@@ -83,7 +82,6 @@ def _play_checked(env: Any, agent: Any, opponents: Any, seat: int, num_runs: int
     return evaluate(jax.random.key(0), env, agent, opponents, record=_faults, **options)
 
 
-@own_code()
 def _faults(step: Step) -> dict[str, jax.Array]:
     def anywhere(test: Any, tree: Any) -> jax.Array:
         floats = [leaf for leaf in jax.tree.leaves(tree) if jnp.issubdtype(jnp.result_type(leaf), jnp.inexact)]

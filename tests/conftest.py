@@ -21,6 +21,16 @@ def pytest_configure(config):
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Every sweep is slow. The quick tests of the engine, which leans hardest on JAX, run on the lowest versions."""
+    for item in items:
+        if item.get_closest_marker("sweep"):
+            item.add_marker("slow")
+        if item.path.parent.name == "engine" and not item.get_closest_marker("slow"):
+            item.add_marker("oldest")
+
+
 @pytest.fixture
 def optimised():
     """For a test that spends longer playing than compiling."""

@@ -35,6 +35,11 @@ def reference_cases(name):
     return lambda test: reference(pytest.mark.parametrize("case", cases, ids=ids)(test))
 
 
+def sampled(cases, *kept):
+    """Returns parameters of which all but the `kept` ones run only in the full sweep."""
+    return [case if case in kept else pytest.param(case, marks=pytest.mark.sweep) for case in cases]
+
+
 def assert_matches(samples, expected, expected_error=0.0):
     """Requires the mean of independent `samples` to lie within four combined standard errors of `expected`."""
     samples = np.asarray(samples, float).ravel()

@@ -191,14 +191,63 @@ CASES = {
 }
 
 
+def gist(outcome):
+    """Returns what shows that a call did what the user was after."""
+    if isinstance(outcome, je.Result):
+        return outcome.returns.shape, *(
+            name for name in ("history", "trajectory") if getattr(outcome, name) is not None
+        )
+    if isinstance(outcome, je.Pool):
+        return outcome.groups
+    if isinstance(outcome, je.History):
+        return int(outcome.num_finished)
+    if isinstance(outcome, je.Comparison):
+        return gist(outcome.difference)
+    if isinstance(outcome, stats.Interval):
+        return gist(outcome.estimate)
+    if isinstance(outcome, jax.ShapeDtypeStruct):
+        return outcome.shape
+    return np.asarray(outcome).tolist() if isinstance(outcome, int | jax.Array) else type(outcome).__name__
+
+
+# The gist of each call that takes the advice, where it is not one episode against each of the pair.
+ONE_CASE, TWO_EPISODES, MANY_RUNS = ((1, 1, 1),), ((2, 1, 2),), ((2, 10**6, 1),)
+GISTS = {
+    "Map over it with vmap": ((2, 1, 1, 1),),
+    "a static argument under jit": 4,
+    "For self-play, pass 'self'": ONE_CASE,
+    "Pass a pool of tasks as env": ONE_CASE,
+    "Pass a list, a dict or a Pool": ONE_CASE,
+    "Change one to match the other": TWO_EPISODES,
+    "Pass a HistorySpec": ((2, 1, 1), "history"),
+    "Add one before calling finish": 1,
+    "keeps only what they have in common": ((2, 1, 1), "trajectory"),
+    "pass record a function that keeps less": (*MANY_RUNS, "trajectory"),
+    "Lower batch_size": MANY_RUNS,
+    "use Pool.of with a list": ("", ""),
+    "pool.replace(labels=None)": ("",) * 4,
+    "Rename them, or regroup": ("x", "y"),
+    "Use names or group for text": ("a", "b"),
+    "probabilities a seat": ((3, 1, 1),),
+    "Evaluate it on eval_pool()": ((len(rotated_point.eval_pool()), 1, 1),),
+    "starts with predator(target_seat)": "Chaser",
+    "result.with_axes('seed')": RETURNS.mean(),
+    "Use result.interval for it": [RETURNS.mean()],
+    "Put an array among its metrics": 2 * RETURNS.mean(),
+    "give stats.bootstrap a tuple of their scores": (),
+    "Put runs first": pytest.approx((0.5 + 1.5 + 2.5 + 3) / 12),  # The wins of each of four runs against three.
+    "Pick from result.by_seat()": "Fragments",
+}
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("advice", CASES)
 def test_the_advice_works(advice):
     refused, advised = CASES[advice]
-    with pytest.raises((ValueError, TypeError)) as caught:
+    with pytest.raises(je.Refusal) as caught:
         refused()
     assert advice in str(caught.value)
-    assert advised() is not None
+    assert gist(advised()) == GISTS.get(advice, ((2, 1, 1),))
 
 
 def test_advice_about_files_and_checkpoints_works(tmp_path):

@@ -42,9 +42,7 @@ def test_examples(page, tmp_path, monkeypatch, capsys):
 
 
 def test_the_readme(capsys):
-    (study, _), *others = examples(PAGES[0])
-    assert (ROOT / "examples" / "study.py").read_text(encoding="utf-8").endswith(study)  # It runs there.
-    run(others, capsys)
+    run(examples(PAGES[0])[1:], capsys)  # The first is the end of examples/study.py, and is compared there.
 
 
 @pytest.mark.slow

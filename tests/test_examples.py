@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.test_docs import PAGES, examples, without_figures
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 FINDINGS = {
     "league": lambda names: names["leaderboard"].best_rank[-1] == 5,  # Edges lie on the fewest lines.
@@ -25,4 +27,9 @@ FINDINGS = {
 def test_example(path, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     assert FINDINGS[path.stem](runpy.run_path(str(path), run_name="__main__"))
-    assert "95% interval" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "95% interval" in printed
+    if path.stem == "study":
+        code, shown = examples(PAGES[0])[0]
+        assert path.read_text(encoding="utf-8").endswith(code)
+        assert without_figures(printed) == without_figures(shown)

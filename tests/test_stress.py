@@ -13,7 +13,7 @@ import pytest
 import jaxeval as je
 from jaxeval.adapters import from_function
 from tests.fakes import Constant, Counter, Echo, result_of
-from tests.support import KEY, compilations
+from tests.support import KEY, compilations, sampled
 
 pytestmark = pytest.mark.slow
 
@@ -31,7 +31,8 @@ def test_twenty_kinds_in_one_pool():
     assert result.returns.ravel().tolist() == list(range(2, 42, 2))
 
 
-def test_many_calls_compile_nothing_and_keep_nothing():
+@pytest.mark.parametrize("count", sampled([50, 1000], 50))
+def test_many_calls_compile_nothing_and_keep_nothing(count):
     def call(index):
         action = jnp.int32(index % 99)
         result = je.evaluate(
@@ -46,7 +47,7 @@ def test_many_calls_compile_nothing_and_keep_nothing():
     call(0)
     before = held()
     with compilations() as compiled:
-        for index in range(1000):
+        for index in range(count):
             call(index)
     assert (compiled, held()) == ([], before)
 

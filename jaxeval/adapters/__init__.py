@@ -1,6 +1,5 @@
 """Makes agents and environments from what you already have."""
 
-from jaxeval._tracing.checks import export_as_own_code
 from jaxeval.adapters.games.brax_env import from_brax
 from jaxeval.adapters.games.gymnax_env import from_gymnax
 from jaxeval.adapters.games.jaxmarl_env import from_jaxmarl
@@ -26,5 +25,3 @@ __all__ = [
     "from_playground",
     "from_xminigrid",
 ]
-
-export_as_own_code(globals())

@@ -14,7 +14,7 @@ from jaxeval._arguments import is_int, positive_int, runs_on_host
 from jaxeval._errors import BadType, BadValue
 from jaxeval._io.table import ShownAsTable, Table
 from jaxeval._pools import in_one_order, kinds_of, pooled
-from jaxeval._tracing.checks import own_code
+from jaxeval._tracing.checks import allowing_nans
 from jaxeval._tracing.programs import call_as_it_is
 from jaxeval.baselines.learner import Learner
 from jaxeval.baselines.ppo import PPO
@@ -76,7 +76,7 @@ class BySeat(Agent):
         return self.agents[timestep.seat].finish(memory, timestep)
 
 
-@own_code()
+@allowing_nans()
 def best_responses(
     key: jax.Array,
     env: Any,

@@ -20,7 +20,7 @@ from jaxeval._arguments import is_concrete, is_int, positive_int, runs_on_host
 from jaxeval._errors import BadType, BadValue
 from jaxeval._io.files import sole_writer
 from jaxeval._pools import kinds_of, pooled
-from jaxeval._tracing.checks import own_code
+from jaxeval._tracing.checks import allowing_nans
 from jaxeval._tracing.memo import JitForNow
 from jaxeval._tracing.programs import call_as_it_is
 from jaxeval.baselines import checkpoints
@@ -46,7 +46,7 @@ class Trained(NamedTuple):
     log: Any
 
 
-@own_code()
+@allowing_nans()
 def train(
     key: jax.Array,
     env: Any,

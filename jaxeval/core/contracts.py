@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 
 from jaxeval._errors import BadType, BadValue
-from jaxeval._tracing.checks import own_code, users_code
 from jaxeval._tracing.memo import cannot_change, class_attributes, remembered
 from jaxeval._tracing.programs import Outline, Program, traced
 from jaxeval._tracing.purity import Watch
@@ -47,14 +46,12 @@ class Subject:
         """Returns `method(member, *arguments)` as a program, whose first argument is the list of weights."""
 
         def of_weights(weights: list[Any], *arguments: Any) -> Any:
-            with own_code():
-                return method(self.outline.filled(weights), *arguments)
+            return method(self.outline.filled(weights), *arguments)
 
         if self.watch is None:
             return traced(of_weights, self.outline.leaves, *shapes, keep_numpy=True)
-        with users_code():  # JAX looks for reused keys when a trace ends.
-            name = f"{self.name}.{getattr(method, 'func', method).__name__}"  # type: ignore[union-attr]
-            return self.watch.checked(lambda: traced(of_weights, self.outline.leaves, *shapes), name)
+        name = f"{self.name}.{getattr(method, 'func', method).__name__}"  # type: ignore[union-attr]
+        return self.watch.checked(lambda: traced(of_weights, self.outline.leaves, *shapes), name)
 
 
 def settle(

@@ -12,7 +12,6 @@ from jax.typing import ArrayLike
 
 from jaxeval._arguments import is_concrete, positive_int
 from jaxeval._errors import BadValue
-from jaxeval._tracing.checks import as_own_code
 from jaxeval.core import trees
 from jaxeval.core.trees import PyTree
 
@@ -59,7 +58,6 @@ class HistorySpec:
             raise BadValue(f"HistorySpec.drop_ratio must be a number from 0 to 1, got {self.drop_ratio!r}.")
 
 
-@as_own_code
 class History(struct.PyTreeNode):
     """The recent episodes of one game, each in a slot of a ring. Forgetting moves a count and copies nothing.
 

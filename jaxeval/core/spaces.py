@@ -12,10 +12,8 @@ from flax import struct
 from jaxeval._arguments import positive_int
 from jaxeval._errors import BadType
 from jaxeval._random import below
-from jaxeval._tracing.checks import as_own_code
 
 
-@as_own_code
 class Discrete(struct.PyTreeNode):
     """The actions `0` to `n - 1`. Unless it is `strict`, a masked action is played too, and the game deals with it."""
 
@@ -54,7 +52,6 @@ class Discrete(struct.PyTreeNode):
         return jnp.sum(jnp.cumsum(allowed) <= rank, dtype=self.dtype)
 
 
-@as_own_code
 class MultiDiscrete(struct.PyTreeNode):
     """One choice for each of `sizes`, as a `[choice]` array.
 
@@ -100,7 +97,6 @@ class MultiDiscrete(struct.PyTreeNode):
         return jnp.stack(jnp.unravel_index(flat, self.sizes)).astype(self.dtype)
 
 
-@as_own_code
 class Box(struct.PyTreeNode):
     """Arrays of `shape` with finite entries between `low` and `high`, which broadcast to it and may be infinite.
 

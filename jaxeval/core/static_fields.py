@@ -10,7 +10,6 @@ import numpy as np
 from flax import struct
 
 from jaxeval._errors import BadType
-from jaxeval._tracing.checks import as_own_code, is_own
 
 
 def settle_fields(cls: type, *static: str) -> None:
@@ -44,8 +43,6 @@ def settle_fields(cls: type, *static: str) -> None:
 
 def settle_class(cls: Any) -> None:
     """Runs on a subclass once it is a dataclass. Its instances then keep their weights as they were given."""
-    if is_own(cls):
-        as_own_code(cls)
     build = cls.__init__
     names = [field.name for field in dataclasses.fields(cls) if field.metadata.get("pytree_node", True)]
 

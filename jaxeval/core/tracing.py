@@ -9,7 +9,6 @@ from typing import Any
 
 from jax.extend.core import Literal
 
-from jaxeval._tracing.checks import users_code
 from jaxeval._tracing.programs import Program
 from jaxeval.core import trees
 from jaxeval.core.trees import PyTree
@@ -62,8 +61,7 @@ def _programs_in(step: Any) -> list[Any]:
 def calling(method: str, **given: PyTree) -> Iterator[None]:
     """Runs the user's `method`, and adds to an exception from it a note with the shapes that it was `given`."""
     try:
-        with users_code():
-            yield
+        yield
     except Exception as error:
         shapes = ", ".join(f"{name} {trees.describe(value)}" for name, value in given.items())
         error.add_note(f"jaxeval called {method} for one game{f', with {shapes}' if given else ''}.")

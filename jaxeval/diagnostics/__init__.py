@@ -1,6 +1,6 @@
 """Figures about what an agent has learnt, as pure functions of what `evaluate` records."""
 
-from jaxeval._tracing.checks import export_as_own_code
+from jaxeval._tracing.checks import exports_allow_nans
 from jaxeval.diagnostics.embedding import EmbeddingEpisodes, EmbeddingFigures, embedding_figures, inference_windows
 from jaxeval.diagnostics.fit import explained_variance, rrse
 from jaxeval.diagnostics.identification import (
@@ -25,4 +25,4 @@ __all__ = [
     "rrse",
 ]
 
-export_as_own_code(globals())
+exports_allow_nans(globals())

@@ -237,7 +237,7 @@ def _checked_first_run(first_run: Any, num_runs: int) -> Any:
     return np.int32(first_run)
 
 
-def check_history(history: Any, cases_by_runs: tuple[int, int]) -> None:
+def check_history(history: Any, cases_by_runs: tuple[int, ...]) -> None:
     if history is None or isinstance(history, HistorySpec):
         return
     if not isinstance(history, History):

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxeval._errors import BadType
-from jaxeval._tracing.checks import users_code
+from jaxeval._tracing.checks import without_checks
 from jaxeval._tracing.programs import traced
 from jaxeval._tracing.purity import Watch
 from jaxeval.core.step import Step
@@ -26,9 +26,9 @@ def with_picker(job: Job, record: bool | Callable[[Step], Any] | None) -> Job:
     """Returns the job with a program for each cohort that picks from its steps."""
     if not callable(record):
         return job
-    steps = _steps.eval_shape(job)
-    with users_code():
-        programs = [Watch(record).checked(functools.partial(traced, record, step), "record") for step in steps]
+    with without_checks():
+        steps = _steps.eval_shape(job)
+    programs = [Watch(record).checked(functools.partial(traced, record, step), "record") for step in steps]
     return job.replace(cohorts=tuple(one.replace(record=own) for one, own in zip(job.cohorts, programs, strict=True)))
 
 

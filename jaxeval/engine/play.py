@@ -8,6 +8,7 @@ import jax.numpy as jnp
 
 from jaxeval._arguments import is_concrete
 from jaxeval._io.progress import show_progress
+from jaxeval._tracing.checks import without_checks
 from jaxeval.engine import budget, tuning
 from jaxeval.engine.batches import play_in_batches
 from jaxeval.engine.host import play_in_pieces
@@ -33,7 +34,8 @@ def runs_worth_a_call(job: Job) -> int:
     ]
     if any(program.code.signature.is_opaque for member in members for program in member.programs.values()):
         return 1
-    return int(job.num_runs * tuning.WORK_WORTH_A_CALL / make_plan(job, 0).work)
+    with without_checks():
+        return int(job.num_runs * tuning.WORK_WORTH_A_CALL / make_plan(job, 0).work)
 
 
 @functools.partial(jax.jit, static_argnames="plan")

@@ -4,7 +4,7 @@
 under `jit`, where none can be raised, it gives NaN.
 """
 
-from jaxeval._tracing.checks import export_as_own_code
+from jaxeval._tracing.checks import exports_allow_nans
 from jaxeval.ratings.elo import BradleyTerry, bradley_terry
 from jaxeval.ratings.equilibria import MaximalLotteries, NashAveraging, maximal_lotteries, nash_averaging
 from jaxeval.ratings.evolution import alpha_rank
@@ -22,4 +22,4 @@ __all__ = [
     "population_scores",
 ]
 
-export_as_own_code(globals())
+exports_allow_nans(globals())

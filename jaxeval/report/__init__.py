@@ -1,7 +1,7 @@
 """Tables, plots, viewers and files for other tools."""
 
 from jaxeval._io.table import Table
-from jaxeval._tracing.checks import export_as_own_code
+from jaxeval._tracing.checks import exports_allow_nans
 from jaxeval.report.marl_eval import save_marl_eval
 from jaxeval.report.plots import (
     plot_adaptation,
@@ -33,4 +33,4 @@ __all__ = [
     "step_through",
 ]
 
-export_as_own_code(globals())
+exports_allow_nans(globals())

@@ -8,7 +8,7 @@ import numpy as np
 from jaxeval import stats
 from jaxeval._errors import BadType
 from jaxeval._io.table import ShownAsTable, Table
-from jaxeval._tracing.checks import own_code
+from jaxeval._tracing.checks import allowing_nans
 from jaxeval.results.alike import OF_THE_AGENT, require_alike, unread_aspects
 from jaxeval.results.axes import SEED
 from jaxeval.results.notes import episode_notes, interval_notes, unit_text
@@ -45,7 +45,7 @@ class Comparison(ShownAsTable):
         return self._table
 
 
-@own_code()
+@allowing_nans()
 def compare(
     first: Result,
     second: Result,

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxeval._arguments import is_concrete
 from jaxeval._errors import BadType, BadValue
-from jaxeval._tracing.checks import own_code
+from jaxeval._tracing.checks import allowing_nans
 from jaxeval._tracing.likeness import has_digests
 from jaxeval.results import axes
 from jaxeval.results.alike import require_alike
@@ -17,7 +17,7 @@ from jaxeval.results.axes import first_run_of
 from jaxeval.results.result import Result
 
 
-@own_code()
+@allowing_nans()
 def concatenate(results: Iterable[Result]) -> Result:
     """Joins results that were made with `first_run` into exactly what one call would give.
 
@@ -55,7 +55,7 @@ def concatenate(results: Iterable[Result]) -> Result:
     )
 
 
-@own_code()
+@allowing_nans()
 def stack(results: Mapping[Any, Result] | Iterable[Result], axis: str, *, allow_unlike: bool = False) -> Result:
     """Joins results that were made apart along a new outermost axis, as `vmap` and `with_axes` would have.
 

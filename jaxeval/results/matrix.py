@@ -14,7 +14,7 @@ from jaxeval import stats
 from jaxeval._arguments import positive_int
 from jaxeval._errors import BadType, BadValue
 from jaxeval._io.table import Column, Table
-from jaxeval._tracing.checks import as_own_code
+from jaxeval._tracing.checks import methods_allow_nans
 from jaxeval.ratings.methods import METHODS
 from jaxeval.results import axes, files
 from jaxeval.results.gap import Gap, gap_of
@@ -32,7 +32,7 @@ from jaxeval.stats.moments import average
 _MOST_COLUMNS = 12
 
 
-@as_own_code
+@methods_allow_nans
 class CrossPlay(struct.PyTreeNode):
     """Agents with their opponents. Print it for a table.
 

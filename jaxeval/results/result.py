@@ -15,7 +15,7 @@ from jaxeval._arguments import is_concrete, is_int
 from jaxeval._errors import BadValue
 from jaxeval._io import loggers
 from jaxeval._io.table import Table
-from jaxeval._tracing.checks import as_own_code
+from jaxeval._tracing.checks import methods_allow_nans
 from jaxeval.core.trees import PyTree
 from jaxeval.results import episodes, files, parts, sweeps
 from jaxeval.results.axes import (
@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     import pandas
 
 
-@as_own_code
+@methods_allow_nans
 class Result(struct.PyTreeNode):
     """Every episode of an evaluation. Print it for a table. Under `vmap` or `scan`, each array gains a leading axis.
 

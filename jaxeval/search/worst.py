@@ -12,7 +12,7 @@ from jaxeval import Result, stats
 from jaxeval._arguments import is_concrete, positive_int, runs_on_host
 from jaxeval._errors import BadType, BadValue
 from jaxeval._io.progress import progress_bar
-from jaxeval._tracing.checks import own_code, users_code
+from jaxeval._tracing.checks import allowing_nans
 from jaxeval._tracing.programs import traced
 from jaxeval.search import strategy
 from jaxeval.search.found import Found
@@ -23,7 +23,7 @@ _MOST_PARAMETERS = 1000
 _ROUNDS = 10
 
 
-@own_code()
+@allowing_nans()
 def find_worst(
     key: jax.Array,
     play: Callable[[jax.Array, jax.Array], Result],
@@ -69,8 +69,7 @@ def find_worst(
 
     def score(key: jax.Array, points: jax.Array) -> jax.Array:
         params = placed(points)
-        with users_code():
-            result = play(key, params)
+        result = play(key, params)
         return _scores(result, metric, num_candidates)
 
     search_key, final_key, cases_key, fresh_key = jax.random.split(key, 4)

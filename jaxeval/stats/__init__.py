@@ -1,6 +1,6 @@
 """Statistics on plain arrays: pure, jittable, and accurate in float32. Independent units lie along the first axis."""
 
-from jaxeval._tracing.checks import export_as_own_code
+from jaxeval._tracing.checks import exports_allow_nans
 from jaxeval.stats.adaptation import (
     SwitchResponse,
     adaptation_curve,
@@ -51,4 +51,4 @@ __all__ = [
     "worst_case",
 ]
 
-export_as_own_code(globals())
+exports_allow_nans(globals())

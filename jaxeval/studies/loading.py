@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from jaxeval._errors import BadValue
-from jaxeval._tracing.checks import own_code
 from jaxeval.results.axes import CHECKPOINT, SEED
 from jaxeval.results.joining import stack
 from jaxeval.results.result import Result, load_result
@@ -17,7 +16,6 @@ _PLACEHOLDERS = ("method", "game", SEED, CHECKPOINT)
 _NUMBER = r"\d+(?:\.\d+)?(?:e\+?\d+)?"
 
 
-@own_code()
 def load_study(
     pattern: str | os.PathLike[str], *, bounds: Any = None, metric: str | None = None, allow_unlike: bool = False
 ) -> Study:

@@ -14,7 +14,7 @@ from jaxeval._errors import BadType, BadValue
 from jaxeval._io import archive
 from jaxeval._io.extras import import_extra
 from jaxeval._io.table import ShownAsTable, Table
-from jaxeval._tracing.checks import as_own_code, own_code
+from jaxeval._tracing.checks import allowing_nans, methods_allow_nans
 from jaxeval._tracing.programs import traced
 from jaxeval.results import axes
 from jaxeval.results.alike import require_alike, unread_aspects
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     import pandas
 
 
-@as_own_code
+@methods_allow_nans
 class Study(ShownAsTable):
     """Methods by games, with the training seed as the unit and each game weighing the same. Print it for a table.
 
@@ -61,7 +61,7 @@ class Study(ShownAsTable):
         ```
     """
 
-    @own_code()
+    @allowing_nans()
     def __init__(
         self,
         cells: Mapping[str, Mapping[str, Any]],

@@ -4,7 +4,6 @@ Strengths are leaves, so a sweep compiles once and `search.find_worst` can searc
 own, and at strength 0 the episodes are those of the bare game. `seats=` limits a wrapper to one seat or a list of them.
 """
 
-from jaxeval._tracing.checks import export_as_own_code
 from jaxeval.wrappers.actions import action_delay, action_noise, lenient, random_actions, sticky_actions
 from jaxeval.wrappers.metrics import measured
 from jaxeval.wrappers.observations import observation_noise
@@ -20,5 +19,3 @@ __all__ = [
     "random_openings",
     "sticky_actions",
 ]
-
-export_as_own_code(globals())

@@ -8,7 +8,6 @@ from flax import struct
 
 from jaxeval import Outcome, WrappedState, Wrapper
 from jaxeval._errors import BadType, BadValue
-from jaxeval._tracing.checks import users_code
 from jaxeval.wrappers.common import Games, for_each_game
 
 _REDUCTIONS = ("sum", "max", "mean", "last")
@@ -56,8 +55,7 @@ class Measured(Wrapper):
 
     def step(self, key: jax.Array, state: Any, actions: tuple[Any, ...]) -> tuple[Any, Outcome]:
         after, outcome = self.env.step(key, state, actions)
-        with users_code():
-            own = {name: function(_bare(state), actions, _bare(after)) for name, function, _ in self.metrics}
+        own = {name: function(_bare(state), actions, _bare(after)) for name, function, _ in self.metrics}
         if taken := own.keys() & outcome.metrics.keys():
             raise BadValue(f"The game has a metric {min(taken)!r} already. Give yours another name.")
         return after, outcome.replace(metrics=outcome.metrics | own)

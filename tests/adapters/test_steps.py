@@ -10,7 +10,6 @@ from flax import struct
 from gymnax.environments import environment
 
 import jaxeval as je
-from jaxeval._tracing.memo import nothing_remembered
 from jaxeval.adapters import from_function, from_gymnax, from_jaxmarl, from_pgx
 from tests.adapters.own_games import HighCard, TeamWalk, Walk
 from tests.adapters.sweep import backgammon_view, bridge_with_one_deal
@@ -149,17 +148,17 @@ def test_storm_splits_its_observation_by_agent():
 
 
 @pytest.mark.slow
-def test_storm_2p_plays_the_actions_it_is_given(monkeypatch):
-    env = from_jaxmarl("storm_2p")
+def test_storm_2p_plays_the_actions_it_is_given():
+    import jaxmarl
 
-    def step_env(key, state, actions):
+    def step_env(game, key, state, actions):
         first, second = actions  # As the game unpacks them.
         return (0, 0), state, (first, second), {"__all__": False}, {}
 
-    monkeypatch.setattr(env.game, "step_env", step_env)
-    monkeypatch.setattr(env.game, "reset", lambda key: ((0, 0), None))
-    with nothing_remembered():
-        assert env.step(KEY, env.reset(KEY), (4, 2))[1].reward.tolist() == [4, 2]
+    game = jaxmarl.make("storm_2p")
+    game.step_env, game.reset = types.MethodType(step_env, game), lambda key: ((0, 0), None)
+    env = from_jaxmarl(game)
+    assert env.step(KEY, env.reset(KEY), (4, 2))[1].reward.tolist() == [4, 2]
 
 
 @pytest.mark.slow

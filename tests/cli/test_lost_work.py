@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import jaxeval as je
-from jaxeval import baselines, stopping
+from jaxeval import baselines
 from jaxeval._io.files import sole_writer
 from jaxeval.cli import cache, main
 from jaxeval.cli.setup import Setup
@@ -49,14 +49,13 @@ def test_no_input_and_no_other_kind_of_file_is_written_over(tmp_path, capsys):
 
 def test_an_interrupted_run_replaces_no_finished_one(tmp_path, monkeypatch, capsys):
     main([*RUN, "--out", "a.npz"])
-    evaluate = stopping.evaluate
 
-    def only_one_batch(*arguments, first_run, **options):
+    def only_one_call(evaluation, first_run, num_runs, play=je.Evaluation.play):
         if first_run:
             raise KeyboardInterrupt
-        return evaluate(*arguments, **options | {"num_runs": 9})
+        return play(evaluation, num_runs=9)
 
-    monkeypatch.setattr(stopping, "evaluate", only_one_batch)
+    monkeypatch.setattr(je.Evaluation, "play", only_one_call)
     main([*RUN, "--runs", "99", "--half-width", "1e-9", "--out", "a.npz"])
     assert je.load_result("a.npz").stopping is None
     assert je.load_result("a.interrupted-1.npz").stopping.reason == "interrupted"
@@ -74,7 +73,7 @@ def test_a_leagues_games_are_saved_before_they_are_rated(monkeypatch):
 
 
 def test_a_folder_that_cannot_be_written_is_refused_at_the_start(monkeypatch, capsys):
-    monkeypatch.delattr(Setup, "play")
+    monkeypatch.delattr(Setup, "prepare")
     assert "/proc/a.npz cannot be written in /proc" in refusal(capsys, *RUN, "--out", "/proc/a.npz").err
 
 
@@ -83,7 +82,7 @@ def test_a_late_failure_to_save_still_prints_the_table(monkeypatch, capsys):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(je.Result, "save", full)
-    monkeypatch.setattr("jaxeval.cli._is_about_the_input", lambda error: True)  # This file counts as the user's code.
+    monkeypatch.setattr("jaxeval.cli._passed_through_users_code", lambda error: False)  # As this file is.
     printed = refusal(capsys, *RUN, "--out", "a.npz")
     assert "95% interval" in printed.out
     assert "--out a.npz could not be written: No space left" in printed.err

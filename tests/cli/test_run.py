@@ -157,10 +157,10 @@ def test_a_progress_bar_keeps_no_program_out_of_the_cache(monkeypatch, capsys):
 def test_an_interrupt_says_in_one_line_what_was_kept(tmp_path, monkeypatch, capsys):
     play, flags = Parts._play, ["--agent", "random", "--runs", "18", "--episodes", "5", "--save-every", "9"]
 
-    def only_the_first(parts, first_run, *rest, **options):
+    def only_the_first(parts, evaluation, first_run, num_runs):
         if first_run:
             raise KeyboardInterrupt
-        return play(parts, first_run, *rest, **options)
+        return play(parts, evaluation, first_run, num_runs)
 
     monkeypatch.setattr(Parts, "_play", only_the_first)
     monkeypatch.setattr(sys, "argv", ["jaxeval", "run", "kuhn", *flags, "--out", str(tmp_path / "a.npz")])

@@ -11,7 +11,6 @@ import pytest
 
 import jaxeval as je
 from jaxeval.cli import main
-from jaxeval.cli.setup import Setup
 from tests.engine.test_against_plain_python import Hasher, random_game
 from tests.fakes import CoinFlipper, Echo, after_an_upgrade
 from tests.support import KEY
@@ -62,15 +61,15 @@ def test_two_hosts_give_the_result_of_one_and_one_prints(unbroken, tmp_path):
 
 
 def test_a_stopped_evaluation_goes_on_from_its_parts(unbroken, tmp_path, monkeypatch, capsys):
-    command, play, played = [*COMMAND, "--save-every", "2", "--out", str(tmp_path / "a.npz")], Setup.play, []
+    command, play, played = [*COMMAND, "--save-every", "2", "--out", str(tmp_path / "a.npz")], je.Evaluation.play, []
 
-    def stop_once(setup, **options):
+    def stop_once(evaluation, **options):
         played.extend([options["first_run"]] if options else [])
         if options and played == [0, 2]:
             raise KeyboardInterrupt
-        return play(setup, **options)
+        return play(evaluation, **options)
 
-    monkeypatch.setattr(Setup, "play", stop_once)
+    monkeypatch.setattr(je.Evaluation, "play", stop_once)
     with pytest.raises(KeyboardInterrupt):
         main(command)
     with pytest.raises(SystemExit):

@@ -20,7 +20,7 @@ from jaxeval.adapters import from_function
 from tests.fakes import Constant, Counter
 from tests.support import KEY, compilations
 
-pytestmark = pytest.mark.oldest
+pytestmark = [pytest.mark.slow, pytest.mark.oldest]
 
 
 class Paid(Counter):
@@ -259,7 +259,6 @@ def test_a_callback_that_must_compile_again_is_named():
         assert paid(policy) == 3
 
 
-@pytest.mark.slow
 @pytest.mark.skipif("jax_custom_jvp3" not in jax.config.values, reason="this jax does not have those options")
 def test_under_the_next_defaults_of_jax(monkeypatch):
     for name in ("JAX_CUSTOM_JVP3", "JAX_CUSTOM_VJP3", "JAX_REMAT3"):

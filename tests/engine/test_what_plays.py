@@ -223,5 +223,7 @@ def _by_rule(number):
 def test_seats_share_a_trace_unless_the_agent_looks_at_its_seat(read, expected, traces):
     calls = []
     agent = from_function(lambda timestep: calls.append(1) or read(timestep), inputs=lambda timestep: timestep)
-    result = je.evaluate(KEY, Echo(max_steps=1, num_players=3), agent, "self")
+    for _ in range(2):  # The first call traces twice, to check that the code is pure.
+        calls.clear()
+        result = je.evaluate(KEY, Echo(max_steps=1, num_players=3), agent, "self")
     assert (result.seat_returns.ravel().tolist(), len(calls)) == (expected, traces)

@@ -150,9 +150,9 @@ def test_cross_play_traces_by_kind_and_compiles_once():
         return je.cross_play(KEY, Traced(), agents, [Constant(7), Counting(), Constant(9)]), len(traces)
 
     with compilations() as compiled:
-        played, few = play(2)
+        played, _ = play(2)
     assert sum("play_as_one_program" in name for name in compiled) == 1
-    assert play(30)[1] == few
+    assert play(30)[1] == play(2)[1] == 1
     assert played.matrix().estimate[:, 0].tolist() == [3, 0, 3]
     assert played.result.by_group()["plays 1"].seat_returns[:, 0, 0, 1].tolist() == [21, 3, 27]
     assert "plays 1" in str(played)

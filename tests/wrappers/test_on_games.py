@@ -10,15 +10,11 @@ from numpy.testing import assert_allclose
 import jaxeval as je
 from jaxeval import adapters, search, wrappers
 from jaxeval.envs import kuhn, overcooked, po_overcooked, point, predator_prey
-from tests.support import KEY
+from tests.support import KEY, sampled
 
 ALL = {"observation_noise", "action_noise", "random_actions", "sticky_actions", "action_delay", "random_openings"}
 DISCRETE = ALL - {"action_noise"}
 MASKED = DISCRETE - {"action_delay"}
-
-
-def slow(*values):
-    return pytest.param(*values, marks=pytest.mark.slow)
 
 
 GAMES = {
@@ -57,7 +53,8 @@ def shown(step):
     return step.obs, step.state
 
 
-@pytest.mark.parametrize("name", [name if name == "kuhn" else slow(name) for name in GAMES])
+@pytest.mark.slow
+@pytest.mark.parametrize("name", sampled(GAMES, "kuhn", "point", "jaxmarl"))
 def test_strength_0_gives_the_bare_episodes_and_more_gives_others(name):
     make, expected = GAMES[name]
     if name == "playground":

@@ -12,7 +12,7 @@ from flax import struct
 from jaxeval import Box, Discrete, Env, MultiDiscrete, Outcome
 from jaxeval._arguments import MadeUpLimit
 from jaxeval._errors import BadValue, Unsupported
-from jaxeval._tracing.checks import own_code
+from jaxeval._tracing.checks import without_checks
 from jaxeval._tracing.programs import traced
 from jaxeval.adapters.games import pictures
 from jaxeval.adapters.games.infos import known_reduction
@@ -108,7 +108,7 @@ class AdaptedEnv(Env):
         known = env.snapshot.known
         if known is None:
             # A game that cannot be traced is left to `evaluate`, which says what was called and with what.
-            with contextlib.suppress(Exception), own_code():
+            with contextlib.suppress(Exception), without_checks():
                 known = env.snapshot.known_by(traced(first_step, env, jax.random.key(0), keep_numpy=True))
         return env.replace(snapshot=known or env.snapshot)
 

@@ -10,7 +10,7 @@ import numpy as np
 from jaxeval._arguments import is_concrete
 from jaxeval._errors import BadValue
 from jaxeval._jax_versions import used_inputs
-from jaxeval._tracing.checks import own_code
+from jaxeval._tracing.checks import without_checks
 from jaxeval._tracing.memo import remembered
 from jaxeval._tracing.programs import Outline
 from jaxeval.adapters.games.adapted import first_step
@@ -35,7 +35,7 @@ def require_read(env: Any, usual: Any, changes: Collection[str], also_read: Coll
 
 def parameters_read(env: Any) -> frozenset[str]:
     """Returns the fields of `env.params` on which anything in an episode depends."""
-    with own_code():
+    with without_checks():
         return remembered(_fields_read, Outline.of(env))
 
 

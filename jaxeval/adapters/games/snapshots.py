@@ -1,6 +1,7 @@
 """Takes a library's game as it is when it is adapted, so that it is traced once and not at every evaluation."""
 
 import argparse
+import contextlib
 import copy
 import functools
 import types
@@ -12,7 +13,7 @@ import jax
 import numpy as np
 
 from jaxeval._arguments import is_concrete
-from jaxeval._tracing.checks import own_code, users_code
+from jaxeval._tracing.checks import without_checks
 from jaxeval._tracing.memo import Unchanging, remembered
 from jaxeval._tracing.programs import Outline, Program, traced
 from jaxeval._tracing.purity import Watch
@@ -75,8 +76,10 @@ def copied(game: Any) -> Any:
             return tuple(map(own, value))
         if isinstance(value, dict | list):
             clone = copies[id(value)] = copy.copy(value)
-            for place, entry in list(value.items() if isinstance(value, dict) else enumerate(value)):
-                (dict if isinstance(value, dict) else list).__setitem__(clone, place, own(entry))
+            if isinstance(clone, dict):
+                dict.update(clone, {name: own(entry) for name, entry in clone.items()})  # A subclass may be frozen.
+            else:
+                clone[:] = map(own, value)
             return clone
         if value is not game and not _is_configurable(value):
             return value
@@ -104,8 +107,7 @@ def traced_once(method: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(method)
     def from_trace(env: Any, *arguments: Any) -> Any:
-        with own_code():
-            return remembered(_trace, method, Outline.of((env, *arguments)))(env, *arguments)
+        return remembered(_trace, method, Outline.of((env, *arguments)))(env, *arguments)
 
     return from_trace
 
@@ -114,7 +116,7 @@ def _trace(method: Callable[..., Any], outline: Outline) -> Program:
     game = outline.filled(outline.leaves)[0].game
 
     def of_leaves(*leaves: jax.Array) -> Any:
-        with own_code() if is_a_librarys(type(game)) else users_code():
+        with without_checks() if is_a_librarys(type(game)) else contextlib.nullcontext():
             return method(*outline.filled(leaves))
 
     trace = functools.partial(traced, of_leaves, *outline.leaves, keep_numpy=True)

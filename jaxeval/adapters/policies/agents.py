@@ -11,7 +11,6 @@ from flax import struct
 from jaxeval import Agent, Decision, HistorySpec, TimeStep
 from jaxeval._errors import BadType, BadValue
 from jaxeval._libraries import adapter_for
-from jaxeval._tracing.checks import users_code
 from jaxeval.adapters.policies.distributions import is_distribution
 from jaxeval.adapters.policies.networks import CallFunction, CallLinen, CallNnx, call_module, with_modules_split
 from jaxeval.adapters.policies.policy import decide
@@ -186,8 +185,7 @@ class PolicyAgent(Agent):
         # The policy's own keys are folded off `key`, which leaves the common case with no derivation to pay for.
         state, output = self._step(jax.random.fold_in(key, 2**31), memory[0] if self.step_at_end else memory, timestep)
         if self.outputs is not None:
-            with users_code():
-                output = self.outputs(output)
+            output = self.outputs(output)
         decision = decide(key, output, timestep, self.greedy, self.epsilon, self.rescale, self.clip)
         return decision, (state, jax.random.fold_in(key, 2**31 + 1)) if self.step_at_end else state
 
@@ -199,11 +197,10 @@ class PolicyAgent(Agent):
 
     def _step(self, key: jax.Array, state: Any, timestep: TimeStep) -> tuple[Any, Any]:
         policy, memory = functools.partial(self.network, self.params, key), [state] * (self.memory is not None)
-        with users_code():
-            if self.call is None:
-                returned = policy(*memory, timestep.obs if self.inputs is None else self.inputs(timestep))
-            else:
-                returned = self.call(policy, *memory, timestep)
+        if self.call is None:
+            returned = policy(*memory, timestep.obs if self.inputs is None else self.inputs(timestep))
+        else:
+            returned = self.call(policy, *memory, timestep)
         if not memory:
             return None, returned
         if not (isinstance(returned, tuple) and len(returned) >= 2) or is_distribution(returned[0]):
@@ -217,6 +214,5 @@ class SeatedPolicyAgent(PolicyAgent):
     memory_of_seat: Callable[[int], Any] = struct.field(pytree_node=False, kw_only=True)
 
     def init(self, key: jax.Array, seat: int) -> Any:  # type: ignore[override]
-        with users_code():
-            memory = self.memory_of_seat(seat)
+        memory = self.memory_of_seat(seat)
         return (memory, key) if self.step_at_end else memory

@@ -1,6 +1,5 @@
 """Kuhn poker, with the opponents of the PACE benchmark and exact yardsticks."""
 
-from jaxeval._tracing.checks import export_as_own_code
 from jaxeval.envs.kuhn.bayesian import BayesianAgent
 from jaxeval.envs.kuhn.game import KuhnPoker, KuhnState
 from jaxeval.envs.kuhn.strategies import Strategy, eval_pool, nash, opponent, train_pool, uniform
@@ -22,5 +21,3 @@ __all__ = [
     "train_pool",
     "uniform",
 ]
-
-export_as_own_code(globals())

@@ -1,6 +1,5 @@
 """The game of Overcooked-AI, with its players, kitchens and files."""
 
-from jaxeval._tracing.checks import export_as_own_code
 from jaxeval.envs.overcooked.cook import Cook, eval_pool, train_pool
 from jaxeval.envs.overcooked.game import Overcooked
 from jaxeval.envs.overcooked.generator import generate
@@ -33,5 +32,3 @@ __all__ = [
     "train_pool",
     "write_trajectories",
 ]
-
-export_as_own_code(globals())

@@ -1,6 +1,5 @@
 """PO-Overcooked, the cooperative game of the PACE benchmark, with its rule-based partners and scripted yardsticks."""
 
-from jaxeval._tracing.checks import export_as_own_code
 from jaxeval.envs.po_overcooked.game import POOvercooked
 from jaxeval.envs.po_overcooked.partners import Partner, eval_pool, partner, train_pool
 from jaxeval.envs.po_overcooked.shaping import taste_shaping
@@ -19,5 +18,3 @@ __all__ = [
     "taste_shaping",
     "train_pool",
 ]
-
-export_as_own_code(globals())

@@ -1,6 +1,5 @@
 """Predator-Prey-W, with the peers and pools of the PACE benchmark and scripted yardsticks."""
 
-from jaxeval._tracing.checks import export_as_own_code
 from jaxeval.envs.predator_prey.game import PredatorPrey
 from jaxeval.envs.predator_prey.peers import compass_predator, fleeing_prey, predator, prey
 from jaxeval.envs.predator_prey.pools import LABEL_SIZES, eval_pool, shuffled_labels, train_pool
@@ -22,5 +21,3 @@ __all__ = [
     "still",
     "train_pool",
 ]
-
-export_as_own_code(globals())
