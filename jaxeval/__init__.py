@@ -12,18 +12,19 @@ from jaxeval.core.spaces import Box, Discrete, MultiDiscrete
 from jaxeval.core.step import Step
 from jaxeval.core.switching import RandomPeriod, Schedule
 from jaxeval.core.wrapper import WrappedState, Wrapper
+from jaxeval.crossplay.leaderboard import Leaderboard
+from jaxeval.crossplay.matrix import CrossPlay, gap_table, load_cross_play
 from jaxeval.evaluation import cross_play, evaluate, prepare
 from jaxeval.leagues import league
 from jaxeval.prepared import Evaluation
 from jaxeval.replaying import replay
 from jaxeval.results.comparison import Comparison, compare
-from jaxeval.results.gap import Gap
+from jaxeval.results.gaps import Gap
 from jaxeval.results.joining import concatenate, stack
-from jaxeval.results.leaderboard import Leaderboard
-from jaxeval.results.matrix import CrossPlay, load_cross_play
 from jaxeval.results.protocol import Stopping
 from jaxeval.results.result import Result, load_result
 from jaxeval.stopping import compare_until, evaluate_until
+from jaxeval.studies.cells import Published
 from jaxeval.studies.comparison import StudyComparison
 from jaxeval.studies.loading import load_study
 from jaxeval.studies.study import Study
@@ -46,6 +47,7 @@ __all__ = [
     "MultiDiscrete",
     "Outcome",
     "Pool",
+    "Published",
     "RandomAgent",
     "RandomPeriod",
     "Record",
@@ -65,6 +67,7 @@ __all__ = [
     "cross_play",
     "evaluate",
     "evaluate_until",
+    "gap_table",
     "league",
     "load_cross_play",
     "load_result",

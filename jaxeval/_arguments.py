@@ -7,6 +7,9 @@ import jax
 
 from jaxeval._errors import BadType, BadValue
 
+HIGHER_IS_BETTER = (None, "return", "returns", "discounted_return", "success", "won")
+"""The metrics whose direction need not be stated. None is the return."""
+
 
 def is_concrete(value: Any) -> bool:
     return not isinstance(value, jax.core.Tracer)

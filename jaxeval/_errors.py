@@ -12,6 +12,10 @@ class BadValue(Refusal, ValueError):
     """An argument or a file has a value that cannot be used."""
 
 
+class InvalidEpisodes(BadValue):
+    """A figure would rest on episodes that have no score."""
+
+
 class BadType(Refusal, TypeError):
     """An argument, or what the user's code returns, has a type that cannot be used."""
 

@@ -38,7 +38,8 @@ def used_inputs(program: Any) -> list[bool]:
 
 def is_transformed() -> bool:
     """Says whether the caller is inside `jit`, `vmap`, `grad` or the like."""
-    state_of = getattr(jax.extend.core, "get_opaque_trace_state", None) or jax.core.get_opaque_trace_state
+    name = "get_opaque_trace_state"
+    state_of = getattr(jax.extend.core if hasattr(jax.extend.core, name) else jax.core, name)
     now = state_of(convention="nnx")
     with jax.core.eval_context():
         return now != state_of(convention="nnx")

@@ -14,10 +14,10 @@ from jaxeval.core.env import Env
 from jaxeval.core.pool import Pool
 from jaxeval.core.step import Step
 from jaxeval.core.switching import Switching
+from jaxeval.crossplay.matrix import CrossPlay
 from jaxeval.engine.pairing import cross_up, pair_up
 from jaxeval.engine.parties import GivenHistory
 from jaxeval.prepared import Evaluation
-from jaxeval.results.matrix import CrossPlay
 from jaxeval.results.protocol import Seat, distinct_names
 from jaxeval.results.result import Result
 

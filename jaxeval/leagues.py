@@ -17,15 +17,15 @@ from jaxeval.core.env import Env
 from jaxeval.core.history import HistorySpec
 from jaxeval.core.pool import Pool
 from jaxeval.core.traced_game import env_size
+from jaxeval.crossplay.matrix import CrossPlay
+from jaxeval.crossplay.tallies import flat_cases, flat_pairs, pairs_of
 from jaxeval.engine.league_jobs import digests_of_pairs, jobs_of_pairs
 from jaxeval.engine.pairing import pair_up
 from jaxeval.prepared import Evaluation
 from jaxeval.results import axes
 from jaxeval.results.joining import with_same_fields
-from jaxeval.results.matrix import CrossPlay
 from jaxeval.results.protocol import Cases, distinct_names
 from jaxeval.results.result import Result
-from jaxeval.results.tallies import flat_cases, flat_pairs, pairs_of
 
 
 def league(

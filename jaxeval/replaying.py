@@ -18,15 +18,16 @@ from jaxeval.core.env import Env
 from jaxeval.core.history import History
 from jaxeval.core.pool import Pool
 from jaxeval.core.step import Step
+from jaxeval.crossplay.matrix import CrossPlay
+from jaxeval.crossplay.tallies import pairs_of
 from jaxeval.engine.job import check_history, with_one_case, with_runs
 from jaxeval.engine.keys import root_key
 from jaxeval.engine.pairing import pair_up
 from jaxeval.prepared import Evaluation
 from jaxeval.results import axes, parts
-from jaxeval.results.matrix import CrossPlay
+from jaxeval.results.fields import EPISODE_AXES
 from jaxeval.results.protocol import Cases, distinct_names
 from jaxeval.results.result import Result
-from jaxeval.results.tallies import pairs_of
 
 _IN_A_RESULT = {"seat", "num_episodes", "num_runs", "first_run", "switching", "share_randomness", "discount"}
 
@@ -128,7 +129,7 @@ def _require_replayable(result: Any, key: jax.Array, options: dict[str, Any]) ->
         raise BadType(
             "replay with of= runs on the host. Call it outside jit and vmap, or pass the options in its place."
         )
-    if result.returns.ndim > len(axes.EPISODE_AXES):
+    if result.returns.ndim > len(EPISODE_AXES):
         raise BadValue(
             f"The result has the leading axes {result.axes or result.returns.shape[:-3]}. Pick one entry of each with "
             "select, and pass the key and the weights of that one."

@@ -14,7 +14,7 @@ from jaxeval._arguments import positive_int, runs_on_host
 from jaxeval._errors import BadType, BadValue
 from jaxeval._io.progress import progress_bar
 from jaxeval._pools import pooled
-from jaxeval._tracing.checks import allowing_nans
+from jaxeval._tracing.checks import allowing_nans, without_checks
 from jaxeval.core.history import History
 from jaxeval.engine.play import runs_worth_a_call
 from jaxeval.evaluation import prepare
@@ -24,7 +24,7 @@ from jaxeval.results.joining import along_runs
 from jaxeval.results.parts import with_runs
 from jaxeval.results.protocol import Stopping
 from jaxeval.results.result import Result
-from jaxeval.results.scores import episode_bounds, values_of
+from jaxeval.results.scores import episode_bounds, metric_title, values_of
 from jaxeval.stats.intervals import Interval, bounds_of_difference, checked_bounds, is_outside, upper_level
 from jaxeval.stats.sequences import Moments, interval_after
 
@@ -92,6 +92,7 @@ def compare_until(
     *,
     max_runs: int,
     margin: float = 0.0,
+    threshold: float = 0.0,
     min_runs: int | None = None,
     max_seconds: float = math.inf,
     metric: str | None = None,
@@ -112,6 +113,7 @@ def compare_until(
         opponents: the pool that both meet.
         max_runs: the most runs of each case, for each agent.
         margin: the difference that is too small to matter. At 0, equal agents play until the budget is spent.
+        threshold: what to tell the difference from, in place of 0. At -1, it asks if the first is less than 1 worse.
         min_runs: as for `evaluate_until`, like the next five.
         max_seconds: the time after which no further batch starts.
         metric: the name of what to watch; None for the return.
@@ -126,11 +128,14 @@ def compare_until(
         The first minus the second. Its `stopping` says why the play ended.
     """
     _require_number("margin", margin, above_zero=False)
+    if not isinstance(threshold, numbers.Real) or not math.isfinite(threshold):
+        raise BadValue(f"threshold must be a finite number, got {threshold!r}.")
 
     def verdict(interval: Interval) -> str | None:
-        if interval.low > 0 or interval.high < 0:
-            return "difference"
-        return "margin" if -margin <= interval.low and interval.high <= margin else None
+        low, high = interval.low - threshold, interval.high - threshold
+        if low > 0 or high < 0:
+            return "threshold" if threshold else "difference"
+        return "margin" if -margin <= low and high <= margin else None
 
     rule = _Rule(verdict, max_runs, min_runs, max_seconds, metric, bounds, confidence, batch_runs, progress)
     ours, theirs = rule.play(key, env, [first, second], opponents, options)
@@ -218,6 +223,8 @@ class _Rule:
         evaluations = [prepare(key, env, agent, opponents, num_runs=self.batch_runs, **options) for agent in agents]
         if not runs_on_host(evaluations[0]._job.key, [one._job for one in evaluations]):
             raise BadType("A rule for stopping runs on the host. Call it outside jit, or use evaluate.")
+        if self.min_runs is None and self.max_runs < _FEWEST_UNBOUNDED:
+            self._require_bounds(evaluations)
         first_run, num_runs = int(options.get("first_run", 0)), self._runs_per_call(evaluations)
         calls: list[list[Result]] = []
         reason, num_kept = None, 0
@@ -237,6 +244,19 @@ class _Rule:
             reason = "interrupted"
         wholes = (with_runs(along_runs(parts), 0, num_kept) for parts in zip(*calls, strict=True))
         return [whole.replace(stopping=self._stopping(reason)) for whole in wholes]
+
+    def _require_bounds(self, evaluations: list[Evaluation]) -> None:
+        """Refuses a budget that ends before any goal counts."""
+        for evaluation in evaluations:
+            blank = jax.eval_shape(evaluation.play).replace(stopping=self._stopping(""))
+            with without_checks():
+                bounds = episode_bounds(blank.replace(return_bounds=evaluation._job.return_bounds), self.metric)
+            if not np.isfinite(np.asarray(bounds)).all():
+                raise BadValue(
+                    f"Without bounds on the {metric_title(self.metric)}, no goal counts before {_FEWEST_UNBOUNDED:,} "
+                    f"runs, so max_runs={self.max_runs:,} could never meet one. Raise max_runs, give bounds, "
+                    "or lower min_runs."
+                )
 
     def _runs_per_call(self, evaluations: list[Evaluation]) -> int:
         num_batches = min(runs_worth_a_call(one._job) for one in evaluations) // self.batch_runs

@@ -26,6 +26,10 @@ _READERS = {
     "jaxeval agent": "load_agent",
     "jaxeval study": "load_study",
 }
+_OTHER_SUFFIXES = {
+    *(".csv", ".tsv", ".json", ".jsonl", ".xlsx", ".parquet", ".pkl", ".yaml"),
+    *(".txt", ".md", ".tex", ".html", ".docx", ".pdf", ".png", ".jpg", ".jpeg", ".svg", ".eps", ".gif"),
+}
 _MAX_DEPTH = 100
 _MAX_EXPANSION = 2000  # Beyond what Deflate can do, should someone compress a file that was written plain.
 
@@ -90,6 +94,11 @@ class Format:
 
 
 def write(path: str | os.PathLike[str], form: Format, tree: Any) -> None:
+    if (suffix := Path(path).suffix.lower()) in _OTHER_SUFFIXES:
+        raise BadValue(
+            f"A {form.name} is saved as .npz, but {path} ends in {suffix!r}. A table has its own save, for .csv, "
+            ".json, .md or .tex, and a figure comes from jaxeval.report."
+        )
     arrays: dict[str, Any] = {"header": None}
     encoded = _encode(tree, (), form, arrays)
     arrays["header"] = np.array(

@@ -4,11 +4,12 @@ import csv
 import dataclasses
 import html
 import io
+import json
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import rich.box
@@ -24,6 +25,7 @@ from jaxeval._io.text import for_latex, for_markdown, for_spreadsheet, printable
 if TYPE_CHECKING:
     import pandas
 
+SUFFIXES = (".csv", ".json", ".md", ".tex")
 _MOST_ROWS, _EXTREME_ROWS = 50, 10
 
 
@@ -37,23 +39,29 @@ class Column:
     high: np.ndarray | None = None
     marked: np.ndarray | None = None
 
+    @classmethod
+    def of(cls, header: str, interval: Any, marked: np.ndarray | None = None) -> Self:
+        """Takes an `Interval` of `[row]` arrays."""
+        return cls(header, np.asarray(interval.estimate), np.asarray(interval.low), np.asarray(interval.high), marked)
+
     def part(self, rows: slice) -> "Column":
         optional = (None if values is None else values[rows] for values in (self.low, self.high, self.marked))
         return Column(self.header, self.values[rows], *optional)
 
 
 class _Look(NamedTuple):
-    """How a format writes a name, a number, a marked number, and a number with its interval."""
+    """How a format writes a name, a number, a marked number, a number with its interval, and no number."""
 
     escape: Callable[[str], str] = str
     number: str = "{}"
     marked: str = "*{}"
     with_interval: str = "{} {}"
+    dash: str = "-"
 
 
 _TEXT = _Look()
 _MARKDOWN = _Look(for_markdown, marked="**{}**")
-_LATEX = _Look(for_latex, "${}$", r"$\mathbf{{{}}}$", r"{} {{\scriptsize {}}}")
+_LATEX = _Look(for_latex, "${}$", r"$\mathbf{{{}}}$", r"{} {{\scriptsize {}}}", "--")
 _HTML = _Look(html.escape, marked="<b>{}</b>")
 
 
@@ -69,7 +77,7 @@ class Table:
         unit: what they are taken over, such as "100 runs".
         num_totals: how many of the last rows sum up the others.
         is_by_row: whether the figures of a row share a scale, and not those of a column. Each interval then stands in
-            the cell of its figure.
+            the cell of its figure, and NaN is a dash.
     """
 
     title: str
@@ -114,6 +122,18 @@ class Table:
         csv.writer(page).writerows([map(for_spreadsheet, headers), *zip(*safe, strict=True)])
         return page.getvalue()
 
+    def to_json(self) -> str:
+        """Returns the `title`, the `notes`, and the `rows` as objects with the columns of `to_csv`. NaN is null."""
+        columns: dict[str, list[Any]] = {}
+        for header, values in self._flat_columns():
+            while header in columns:
+                header += "'"
+            is_float = isinstance(values, np.ndarray) and values.dtype.kind == "f"
+            listed = values.tolist() if isinstance(values, np.ndarray) else list(values)
+            columns[header] = [one if math.isfinite(one) else None for one in listed] if is_float else listed
+        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        return json.dumps({"title": self.title, "notes": self.notes, "rows": rows}, indent=1) + "\n"
+
     def to_pandas(self) -> "pandas.DataFrame":
         """Returns the columns of `to_csv` as a frame, with every name as it is."""
         headers, columns = zip(*self._flat_columns(), strict=True)
@@ -121,8 +141,8 @@ class Table:
         return frame.set_axis(headers, axis="columns")
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes a `.csv`, `.md` or `.tex` file, atomically."""
-        writers = {".csv": self.to_csv, ".md": self.to_markdown, ".tex": self.to_latex}
+        """Writes a `.csv`, `.json`, `.md` or `.tex` file, atomically."""
+        writers = dict(zip(SUFFIXES, (self.to_csv, self.to_json, self.to_markdown, self.to_latex), strict=True))
         if (suffix := Path(path).suffix.lower()) not in writers:
             raise BadValue(f"A table is saved as {', '.join(writers)}, but {path} ends in {suffix!r}.")
         with atomic_write(path) as file:
@@ -206,6 +226,9 @@ class Table:
             if self.is_by_row:
                 pairs = zip(figures, intervals, strict=True)
                 figures = [look.with_interval.format(figure, ends) if ends else figure for figure, ends in pairs]
+                figures = [
+                    look.dash if np.isnan(column.values[row]) else one for row, one in zip(rows, figures, strict=True)
+                ]
             columns.append((header, figures, True))
             if not self.is_by_row and column.low is not None and not np.isnan(column.low).all():
                 columns.append((look.escape(f"{100 * self.confidence:g}% interval"), intervals, True))
@@ -233,7 +256,7 @@ def _figures(column: Column, rows: np.ndarray, styles: Sequence[str], look: _Loo
 
 def _number_style(column: Column) -> str:
     """Returns one format for a column: four decimals for small numbers, and enough to tell an interval's ends apart."""
-    sizes = np.abs(column.values)
+    sizes = np.abs(np.asarray(column.values))
     largest = sizes.max(initial=0, where=np.isfinite(sizes))
     if largest and not 1e-3 <= largest < 1e9:
         return "z.4e"

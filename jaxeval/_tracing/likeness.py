@@ -61,8 +61,9 @@ def likeness(first: Any, second: Any, parties: Collection[str] = PARTIES) -> Lik
 
 def agreement(saved: Any, again: Any) -> np.ndarray:
     """Returns `[case]` the share of the episodes of two results, `[case, run, episode]`, that went the same way."""
-    pairs = zip(*((one.returns, one.lengths) for one in (saved, again)), strict=True)
-    return np.logical_and(*(np.isclose(*pair, rtol=1e-3, atol=1e-5, equal_nan=True) for pair in pairs)).mean((1, 2))
+    lengths = np.asarray(saved.lengths)  # They are NaN where a league has not kept them.
+    have_one_return = np.isclose(saved.returns, again.returns, rtol=1e-3, atol=1e-5, equal_nan=True)
+    return np.mean(have_one_return & ((lengths == np.asarray(again.lengths)) | np.isnan(lengths)), (1, 2))
 
 
 def basis_word(word: int, is_opaque: bool) -> int:
@@ -83,9 +84,12 @@ def tell_apart(digests: Any) -> bool:
     return are_readable(digests) and not _is_opaque(np.asarray(digests)[..., 1::_NUM_WORDS]).any()
 
 
-def weights_of_agents(digests: Any) -> np.ndarray | None:
-    """Returns `[..., case]` the hash of the agent's values, or None if the digests say nothing."""
-    return np.asarray(digests)[..., PARTIES.index("agents") * _NUM_WORDS] if has_digests(digests) else None
+def with_sides_swapped(digests: Any) -> np.ndarray | None:
+    """Returns the digests of the same games of two players, as the opponents see them."""
+    if not has_digests(digests):
+        return None
+    by_party = np.reshape(digests, (*digests.shape[:-1], len(PARTIES), _NUM_WORDS))
+    return by_party[..., [0, 2, 1, 3], :].reshape(digests.shape)
 
 
 def _distinct_entries(digests: Any, party: str) -> np.ndarray:

@@ -10,6 +10,7 @@ from pathlib import Path
 import tyro
 
 from jaxeval import Refusal
+from jaxeval._errors import InvalidEpisodes
 from jaxeval.cli.cache import keep_compiled_programs
 from jaxeval.cli.compare import compare
 from jaxeval.cli.league import league
@@ -34,7 +35,10 @@ _COMMANDS: dict[str, Callable[..., None]] = {
 
 
 def main(args: Sequence[str] | None = None) -> None:
-    """Runs one command. Bad input ends in a one-line message; a fault in any code keeps its traceback."""
+    """Runs one command. Bad input ends in a one-line message; a fault in any code keeps its traceback.
+
+    The status is 1 for invalid episodes or a failed gate, 2 for bad input, and 130 after an interrupt.
+    """
     if args is None:
         keep_compiled_programs()
         gc.freeze()  # Spares the collector every object of the imports, while tracing and at the exit.
@@ -49,7 +53,7 @@ def main(args: Sequence[str] | None = None) -> None:
         if _passed_through_users_code(error):
             raise
         print(f"jaxeval: {error}", *getattr(error, "__notes__", ()), file=sys.stderr)
-        raise SystemExit(2) from None
+        raise SystemExit(1 if isinstance(error, InvalidEpisodes) else 2) from None
 
 
 def _passed_through_users_code(error: Exception) -> bool:

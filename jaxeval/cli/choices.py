@@ -2,6 +2,8 @@
 
 import difflib
 import importlib
+import inspect
+import os
 import re
 import sys
 from collections.abc import Mapping
@@ -35,8 +37,11 @@ def key_of(seed: int) -> jax.Array:
 
 
 def call_factory(reference: str) -> Any:
-    """Calls the function that `module:factory` names. As under `python -m`, the module may be in the current folder."""
-    module_name, _, name = reference.partition(":")
+    """Calls the function that `module:factory` names; with `module:factory:PATH`, on that path.
+
+    As under `python -m`, the module may be in the current folder.
+    """
+    module_name, name, *paths = reference.split(":", 2)
     if not all(part.isidentifier() for part in (*module_name.split("."), name)):
         raise BadValue(f"{reference!r} is not of the form module:factory, as in my_agents:make for my_agents.py.")
     if "" not in sys.path:
@@ -49,8 +54,18 @@ def call_factory(reference: str) -> Any:
         raise BadValue(f"There is no module {module_name!r} in this folder or on the Python path.") from None
     factory = getattr(module, name, None)
     if not callable(factory):
-        raise BadValue(f"The module {module_name} has no function {name!r}. It should take no arguments.")
-    return factory()
+        raise BadValue(f"The module {module_name} has no function {name!r}. It should return what is to play.")
+    paths = list(map(os.path.expanduser, paths))
+    if paths and "://" not in paths[0] and not os.path.exists(paths[0]):
+        raise BadValue(f"There is no file or folder {paths[0]!r} to give to {name}.")
+    try:
+        inspect.signature(factory).bind(*paths)
+    except TypeError:
+        wanted = (
+            "take the path as its one argument" if paths else f"take no arguments, or get a path as {reference}:PATH"
+        )
+        raise BadValue(f"The function {name} of {module_name} should {wanted}.") from None
+    return factory(*paths)
 
 
 def as_pool(made: Any, name: str) -> Pool:

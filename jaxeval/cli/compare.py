@@ -1,11 +1,17 @@
 """`jaxeval compare`: two saved results, or two agents that play until the answer is clear."""
 
+import math
+import sys
 from pathlib import Path
 
+import numpy as np
+
 import jaxeval
+from jaxeval._arguments import HIGHER_IS_BETTER
 from jaxeval._errors import BadValue
-from jaxeval.cli.outputs import Outputs
+from jaxeval.cli.outputs import Outputs, require_valid
 from jaxeval.cli.setup import Flags, Setup, named_agent, until_options
+from jaxeval.stats import Interval
 
 
 def compare(
@@ -17,6 +23,8 @@ def compare(
     allow_unlike: bool = False,
     out: Path | None = None,
     plot: Path | None = None,
+    gate: float | None = None,
+    higher_is_better: bool | None = None,
     suite: str | None = None,
     margin: float | None = None,
     runs: int | None = None,
@@ -35,8 +43,10 @@ def compare(
         metric: a metric to compare in place of the return.
         population: treat the pool as a random draw from a population.
         allow_unlike: compare results whose games or opponents differ.
-        out: save the table as .csv, .md or .tex.
+        out: save the table as .csv, .json, .md or .tex.
         plot: save a plot as .png, .pdf or .svg.
+        gate: exit with 1 unless the whole interval shows that the first is not worse by more than this margin.
+        higher_is_better: for --gate with a --metric that is no return, success or won.
         suite: play both agents here until one is better. Ctrl-C keeps what was played. The flags below belong to it.
         margin: also stop once the difference is within this of 0.
         runs: the most runs of each case; by default a million.
@@ -48,12 +58,15 @@ def compare(
         seat: the agents' seat.
     """
     outputs = Outputs(out, plot, inputs=(first, second))
-    names = (first.stem, second.stem) if first.stem != second.stem else (str(first), str(second))
+    if gate is not None and (not 0 <= gate < math.inf or margin is not None):
+        raise BadValue(f"--gate takes a margin of 0 or more, and goes without --margin. Got {gate}.")
+    sign = 1 if gate is None else _sign_of(metric, higher_is_better)
+    names = (first.stem, second.stem) if first.stem != second.stem and suite is None else (str(first), str(second))
     if suite is not None:
         setup = Setup(Flags(suite, str(first), pool, layout, episodes, seed or 0, seat))
         agents = setup.agent, named_agent(str(second), setup.suite, setup.pool)
         options = setup.options | until_options(runs, seconds)
-        options.update(margin=margin or 0.0, metric=metric)
+        options.update(margin=margin or 0.0, threshold=-sign * (gate or 0.0), metric=metric)
         played = jaxeval.compare_until(setup.key, setup.env, *agents, setup.opponents, **options)
         ours, theirs = map(setup.named, played.results)
     elif any(flag is not None for flag in (margin, runs, seconds, pool, layout, episodes, seed, seat)):
@@ -62,3 +75,30 @@ def compare(
         ours, theirs = jaxeval.load_result(first), jaxeval.load_result(second)
     comparison = jaxeval.compare(ours, theirs, metric, names=names, population=population, allow_unlike=allow_unlike)
     outputs.write(comparison.table(), dict(zip(names, (ours, theirs), strict=True)), metric, population=population)
+    require_valid(ours, theirs)
+    if gate is not None:
+        has_passed, verdict = _verdict(comparison.difference, sign, gate, names)
+        print(f"jaxeval: {verdict}", file=sys.stderr)
+        if not has_passed:
+            raise SystemExit(1)
+
+
+def _sign_of(metric: str | None, higher_is_better: bool | None) -> int:
+    if higher_is_better is None and metric not in HIGHER_IS_BETTER:
+        raise BadValue(f"It is unknown whether more {metric!r} is better. Add --higher-is-better True, or False.")
+    return -1 if higher_is_better is False else 1
+
+
+def _verdict(difference: Interval, sign: int, margin: float, names: tuple[str, str]) -> tuple[bool, str]:
+    """Returns whether the gate is passed, and why."""
+    if np.ndim(difference.estimate):
+        raise BadValue("--gate needs one difference, but the results have further axes. Save one checkpoint of each.")
+    worst, best = sorted(sign * float(end) for end in (difference.low, difference.high))
+    found = f"{names[0]} minus {names[1]} is {difference}"
+    if worst > -margin:
+        return True, f"the gate is passed: {found}, so it is not worse by more than {margin:g}."
+    if best < -margin:
+        return False, f"the gate failed: {names[0]} is worse by more than {margin:g}. {found}."
+    if difference.no_spread and math.isnan(worst):
+        return False, f"the gate failed: {found}. Give the game return_bounds, from which an interval then follows."
+    return False, f"the gate failed: more runs are needed to rule out a loss of more than {margin:g}. {found}."

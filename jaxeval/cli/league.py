@@ -49,8 +49,8 @@ def league(
         episodes: the consecutive episodes of a run.
         layout: as for run.
         seed: the source of all randomness.
-        out: save all games as .npz, or the leaderboard as .csv, .md or .tex. A saved league grows: name its agents
-            and the new ones, and only the new pairs are played.
+        out: save all games as .npz, or the leaderboard as .csv, .json, .md or .tex. A saved league grows: name its
+            agents and the new ones, and only the new pairs are played.
         plot: save the heat map as .png, .pdf or .svg.
     """
     outputs, suite = Outputs(out, plot, "cross-play", (*agents, layout)), make_suite(game, layout)

@@ -10,11 +10,15 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from jaxeval import Env, Result, report
-from jaxeval._errors import BadValue
+from jaxeval._errors import BadValue, InvalidEpisodes
 from jaxeval._io import archive
 from jaxeval._io.extras import import_extra
 from jaxeval._io.files import atomic_write
+from jaxeval._io.table import SUFFIXES
+from jaxeval._io.text import counted
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,8 +36,7 @@ class Outputs:
     inputs: Sequence[Any] = ()
 
     def __post_init__(self) -> None:
-        table_types = (".csv", ".md", ".tex")
-        check_path("--out", self.out, (".npz", *table_types) if self.holds else table_types, self.inputs, self.holds)
+        check_path("--out", self.out, (".npz", *SUFFIXES) if self.holds else SUFFIXES, self.inputs, self.holds)
         check_path("--plot", self.plot, (".png", ".pdf", ".svg"), self.inputs)
         if self.plot is not None:
             import_extra("matplotlib", "plot")
@@ -88,6 +91,12 @@ class Outputs:
             return free
 
         return dataclasses.replace(self, out=beside(self.out), plot=beside(self.plot))
+
+
+def require_valid(*results: Result) -> None:
+    """Ends a command with the status 1, once it has printed and saved all."""
+    if count := sum(int(np.sum(np.asarray(result.invalid))) for result in results):
+        raise InvalidEpisodes(f"{counted(count, 'episode')} had an illegal action or a reward that is not finite.")
 
 
 def show_episode(env: Env, states: Any, gif: Path | None) -> None:

@@ -13,7 +13,7 @@ import tyro
 from jaxeval import Pool, Result, Step, evaluate_until, replay, report
 from jaxeval._errors import BadValue
 from jaxeval._io.files import sole_writer
-from jaxeval.cli.outputs import Outputs, check_path, show_episode
+from jaxeval.cli.outputs import Outputs, check_path, require_valid, show_episode
 from jaxeval.cli.parts import Parts
 from jaxeval.cli.setup import Flags, Setup, until_options
 from jaxeval.cli.suite import Suite
@@ -39,7 +39,7 @@ def run(
     Args:
         runs: the independent runs of each case. With --half-width, the most; by default a million.
         batch_size: the most games to play at a time on a device.
-        out: save the whole result as .npz, or the table as .csv, .md or .tex. A long evaluation also saves its
+        out: save the whole result as .npz, or the table as .csv, .json, .md or .tex. A long evaluation also saves its
             finished runs in the folder OUT.parts, from which the same command goes on after a stop.
         plot: save the curve by episode as .png, .pdf or .svg.
         save_every: the runs in such a part. By default, enough for about 30 million steps on each device.
@@ -71,6 +71,7 @@ def run(
         table = dataclasses.replace(table, title=f"{table.title} (pool {setup.pool_name}, seed {flags.seed})")
         outputs.write(table, {setup.agent_name: result}, yardsticks=yardsticks)
         parts.remove()
+    require_valid(result)
 
 
 def watch(
@@ -113,6 +114,7 @@ def watch(
         report.save_svg(svg, env, states)
     where = f" (--case {case} --run {run} --episode {episode})" if worst else ""
     print(f"{result.cases.noun} {result.names[0]}: return {result.returns[0, 0, episode]:g}{where}")
+    require_valid(result)
 
 
 def _shown_metrics(suite: Suite, result: Result) -> Sequence[str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import jaxeval
 from jaxeval._io import archive
 from jaxeval.cli.league import show_ratings
-from jaxeval.cli.outputs import Outputs
+from jaxeval.cli.outputs import Outputs, require_valid
 
 
 def show(
@@ -23,7 +23,7 @@ def show(
         file: a result or a league, as `--out FILE.npz` saves it.
         metrics: metrics to show beside the return.
         population: treat the pool as a random draw from a population.
-        out: save the table as .csv, .md or .tex.
+        out: save the table as .csv, .json, .md or .tex.
         plot: save a plot as .png, .pdf or .svg.
     """
     outputs = Outputs(out, plot, inputs=(file,))
@@ -39,3 +39,4 @@ def show(
     table = result.table(shown, population=population, confidence=stopping.confidence if stopping else 0.95)
     table = dataclasses.replace(table, notes=(*table.notes, f"Computed on {protocol.device} with {protocol.versions}."))
     outputs.write(table, {protocol.agent: result}, population=population)
+    require_valid(result)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import re
 import sys
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal
@@ -24,6 +25,7 @@ class Flags:
         suite: kuhn, overcooked, po-overcooked, point, predator-prey or rotated-point; a library's game, such as
             pgx:tic_tac_toe or gymnax:CartPole-v1; or module:factory for a function that returns a game.
         agent: a built-in or pretrained agent, a file from train, or module:factory for a function that returns one.
+            With module:factory:PATH, the function is given a checkpoint's path.
         pool: a built-in pool, such as test or train; self; one pretrained agent or file; or module:factory.
         layout: for overcooked, the name of a kitchen or a .layout file.
         episodes: the consecutive episodes of a run.
@@ -128,7 +130,7 @@ def named_agent(name: str, suite: Suite, pool: Pool) -> Any:
 
 
 def _named(what: str, name: str, built_in: Mapping[str, Callable[..., Any]], *arguments: Any) -> Any:
-    if name.lower().endswith(".npz"):
+    if name.lower().endswith(".npz") and not re.match(r"[\w.]+:\w+:", name):
         return baselines.load_agent(name)
     if ":" in name:
         return call_factory(name)

@@ -5,12 +5,12 @@ import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import tyro
 
 import jaxeval
-from jaxeval import report
+from jaxeval import Refusal, report
 from jaxeval._errors import BadValue
 from jaxeval._io.extras import import_extra
 from jaxeval._io.files import atomic_write
@@ -19,10 +19,13 @@ from jaxeval.cli.outputs import Outputs, check_path
 
 
 def study(
-    pattern: Annotated[str, tyro.conf.arg(metavar="PATTERN")],
+    sources: Annotated[tuple[str, ...], tyro.conf.arg(metavar="SOURCE...")],
     /,
     bounds: tuple[str, ...] = (),
     metric: str | None = None,
+    higher_is_better: bool | None = None,
+    trained_apart: bool = False,
+    by: Literal["game", "group", "partner"] = "game",
     checkpoint: str | None = None,
     method: str | None = None,
     allow_unlike: bool = False,
@@ -33,22 +36,29 @@ def study(
     """Print the table of methods by games, and write learning curves, aggregates and the probability of improvement.
 
     Args:
-        pattern: the result files, as in 'runs/{method}/{game}/{seed}.npz'; it may also have {checkpoint}. Or a saved
-            study.
+        sources: patterns of result files, as in 'runs/{method}/{game}/{seed}.npz', which may also have {checkpoint};
+            .csv tables of scores; or .json files of marl-eval. Or one saved study.
         bounds: the returns that score 0 and 1, as in cramped=0,240 ring=0,180; or one pair for all games. Either may be
             a result file. Aggregates over several games need them.
         metric: a metric to study in place of the return.
-        checkpoint: its step, or best. By default, the last.
+        higher_is_better: which way is better, where neither the bounds nor the metric say so.
+        trained_apart: each game has trained agents of its own, which gives narrower aggregates.
+        by: what a row of the table is.
+        checkpoint: its step; FIRST:LAST for the mean over those steps; best; or last for each seed's own last. By
+            default, the last, which all must have reached.
         method: the one whose improvement over the others is drawn. By default, all pairs.
         allow_unlike: take results of one game whose games or partners differ in their parameters.
-        out: save the table as .csv, .md or .tex, or the study as .npz.
+        out: save the table as .csv, .json, .md or .tex, or the study as .npz.
         figures: the folder for the figures.
         format: theirs: pdf, png or svg.
     """
-    outputs = Outputs(out, None, "study", (pattern,))
+    outputs = Outputs(out, None, "study", sources)
     suffix = choose("format", format.lstrip("."), {one: f".{one}" for one in ("pdf", "png", "svg")})
     check_path("--figures", figures / f"learning{suffix}", (suffix,))
-    loaded = jaxeval.load_study(pattern, bounds=_parse_bounds(bounds), metric=metric, allow_unlike=allow_unlike)
+    options: dict[str, Any] = {"higher_is_better": higher_is_better, "trained_apart": trained_apart or None, "by": by}
+    loaded = jaxeval.load_study(
+        sources, bounds=_parse_bounds(bounds), metric=metric, allow_unlike=allow_unlike, **options
+    )
     at = _parse_checkpoint(checkpoint)
     if method is not None and method not in loaded.methods:
         raise BadValue(f"There is no method {method!r}. Choose from {', '.join(loaded.methods)}.")
@@ -64,7 +74,7 @@ def study(
     for name, plot in plots.items():
         try:
             figure = plot().figure
-        except ValueError as reason:
+        except Refusal as reason:
             print(f"There is no figure of {name}. {reason}", file=sys.stderr)
             continue
         with atomic_write(figures / f"{name}{suffix}") as file:
@@ -94,8 +104,10 @@ def _number_or_result(text: str) -> Any:
 
 
 def _parse_checkpoint(text: str | None) -> Any:
-    if text is None or text.lower() == "last":
+    if not text:
         return None
+    if text.count(":") == 1:
+        return slice(*map(_parse_checkpoint, text.split(":")))
     if re.fullmatch(r"[\d_]+(\.\d+)?(e\+?\d+)?", text, re.IGNORECASE):
         return float(text)
-    return "best" if text.lower() == "best" else text
+    return text.lower() if text.lower() in ("best", "last") else text

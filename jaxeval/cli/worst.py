@@ -16,7 +16,7 @@ from jaxeval._errors import BadValue
 from jaxeval._io.table import Column, Table
 from jaxeval.cli.choices import choose, spelling_of
 from jaxeval.cli.families import Family
-from jaxeval.cli.outputs import Outputs
+from jaxeval.cli.outputs import Outputs, require_valid
 from jaxeval.cli.setup import Flags, Setup
 from jaxeval.stats import Interval
 
@@ -55,7 +55,7 @@ def worst(
         episodes: those of a run.
         seed: the source of all randomness.
         seat: the agent's seat, or all.
-        out: save the table as .csv, .md or .tex.
+        out: save the table as .csv, .json, .md or .tex.
         plot: save the course of the search as .png, .pdf or .svg.
     """
     outputs, setup = Outputs(out, plot), Setup(Flags(suite, agent, pool, layout, episodes, seed, seat))
@@ -90,6 +90,7 @@ def worst(
     table = _with_row(found.table(), f"mean of the pool {setup.pool_name}", usual)
     ranges = ", ".join(f"{name} {low:.4g} to {high:.4g}" for name, (low, high) in box.items())
     outputs.write_any(dataclasses.replace(table, notes=(*table.notes, f"Searched: {ranges}.")), None, found.plot)
+    require_valid(found.result)
 
 
 def _box(family: Family, vary: tuple[str, ...]) -> dict[str, tuple[float, float]]:

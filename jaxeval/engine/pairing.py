@@ -127,11 +127,13 @@ def cross_up(env: Any, agents: Any, opponents: Any, seat: Any, paired: bool) -> 
         names=column_names * len(agent),
         groups=tuple(row_names[row] for row in rows),
         pool_size=len(opponents),
-        pool_names=column_names,
+        pool_names=opponents.names,
+        pool_groups=opponents._groups,
         indices=tuple(columns.tolist()),
     )
     entrants = Entrants.of(env), Entrants.of(agent, rows), Entrants.of(opponents, columns)
-    return Pairing(given, entrants, cases, keyed_as=alone.ravel().astype(np.int32) if paired else None)
+    labels = trees.take(opponents.labels, np.tile(columns, len(seats)))
+    return Pairing(given, entrants, cases, labels, alone.ravel().astype(np.int32) if paired else None)
 
 
 def _as_pools(env: Any, agent: Any, opponents: Any) -> dict[str, Any]:

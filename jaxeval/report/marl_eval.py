@@ -9,9 +9,10 @@ import numpy as np
 
 from jaxeval._errors import BadValue
 from jaxeval._io.files import atomic_write
-from jaxeval.results.axes import CHECKPOINT, SEED, further_axes
+from jaxeval.results.axes import further_axes
 from jaxeval.results.result import Result
 from jaxeval.results.scores import arranged
+from jaxeval.stats.scores import CHECKPOINT, SEED
 
 
 def save_marl_eval(
@@ -92,7 +93,7 @@ def _episodes(result: Result) -> dict[str, np.ndarray]:
     for name, values in ({"return": result.returns} | scalars).items():
         by_seed = arranged(np.asarray(values), result.axes)
         by_unit[name] = by_seed.swapaxes(1, 2) if SEED in result.axes else by_seed[0, :, :, None]
-        if not np.isfinite(values).all():
+        if not np.isfinite(by_seed).all():
             raise BadValue(f"JSON cannot hold the non-finite {name} of some episodes. See result.invalid.")
     return by_unit
 

@@ -12,18 +12,19 @@ from jaxeval import stats
 from jaxeval._errors import BadType, BadValue
 from jaxeval._io.text import counted, printable
 from jaxeval._tracing.likeness import has_digests, likeness
+from jaxeval.crossplay.leaderboard import Leaderboard
+from jaxeval.crossplay.matrix import CrossPlay
+from jaxeval.crossplay.tallies import constant_sum
 from jaxeval.report.figure_style import add_legend, axes_or_new, line_with_band, literal, plain
 from jaxeval.report.study_plots import plot_study_profiles
 from jaxeval.results.axes import further_axes
-from jaxeval.results.leaderboard import Leaderboard
-from jaxeval.results.matrix import CrossPlay
+from jaxeval.results.fields import CASE, EPISODE
 from jaxeval.results.notes import num_units
 from jaxeval.results.protocol import Seat
 from jaxeval.results.result import Result
-from jaxeval.results.scores import metric_title, scores_of
-from jaxeval.results.tallies import constant_sum
+from jaxeval.results.scores import metric_title, overall, scores_of
 from jaxeval.stats.adaptation import smoothed
-from jaxeval.stats.replicates import as_share
+from jaxeval.stats.replicates import as_profile
 from jaxeval.studies.study import Study
 
 if TYPE_CHECKING:
@@ -62,13 +63,14 @@ def plot_adaptation(
     named, ax, handles, switches = _named(results), axes_or_new(ax), {}, set()
     for name, result in named.items():
         scores = scores_of(result, metric, by_episode=True)
-        _require_one_number(scores.means.shape[4:], metric)
-        by_run = smoothed(scores.means.reshape(-1, result.returns.shape[-1]), window).reshape(scores.means.shape)
-        band = dataclasses.replace(scores, means=by_run).overall(population).interval(confidence)
+        _require_one_number(scores.values.shape[scores.names.index(EPISODE) + 1 :], metric)
+        by_run = smoothed(scores.values.reshape(-1, result.returns.shape[-1]), window).reshape(scores.values.shape)
+        scores = dataclasses.replace(scores, values=by_run)
+        band = overall(result, scores, population).interval(confidence)
         episodes = np.arange(len(band.estimate)) + 1
         handles[name] = line = line_with_band(ax, episodes, band)
         if percentiles:
-            members = np.asarray(by_run)[:, :, result.cases.grid].mean((0, 1, 2))
+            members = scores.pooled(CASE, result.cases.grid).estimate().estimate
             ax.fill_between(episodes, *np.percentile(members, percentiles, 0), color=line.get_color(), alpha=0.08, lw=0)
         if result.switches is not None:
             changes = np.diff(result.switches) != 0
@@ -113,7 +115,7 @@ def plot_cases(
     ax, handles = axes_or_new(ax, 4 if many else 1.5 + 0.25 * len(titles)), dict[str, Any]()
     rows = np.argsort(np.argsort(-np.asarray(first.scores(metric)).mean(0))) if many else np.arange(len(titles))
     for i, (name, result) in enumerate(named.items()):
-        interval = scores_of(result, metric).by_case().interval(confidence)
+        interval = scores_of(result, metric).interval(confidence)
         _require_one_number(interval.estimate.shape[1:], metric)
         heights = rows + 0.6 * ((i + 0.5) / len(named) - 0.5)
         (handles[name],) = ax.plot(interval.estimate, heights, "o", markersize=1 if many else 4)
@@ -186,8 +188,8 @@ def _sweep_over_members(result: Result, x: np.ndarray, metric: str | None, confi
                 "every opponent, map evaluate over the strengths with jax.vmap, and give plot_sweep that axis's name."
             )
     cases, scores = result.cases.grid[:, np.argsort(x)], scores_of(result, metric)
-    _require_one_number(scores.means.shape[3:], metric)
-    return np.sort(x), scores.mapped(lambda values: values[:, :, cases].mean(2)).by_case().interval(confidence)
+    _require_one_number(scores.values.shape[scores.names.index(CASE) + 1 :], metric)
+    return np.sort(x), scores.pooled(CASE, cases).interval(confidence)
 
 
 def _sweep_along_axis(result: Result, axis: str, metric: str | None, confidence: float) -> tuple[Any, Any]:
@@ -293,7 +295,7 @@ def plot_profiles(
         key: the source of the resamples; or a study, which then needs neither scores nor thresholds.
         scores: by method, `[run, task]` scores.
         thresholds: `[threshold]` where to draw the profile.
-        checkpoint: for a study, a label or "best". By default, the last.
+        checkpoint: for a study, a step, a slice of steps, "last" or "best".
         whole_rows: as for `stats.bootstrap`, like the next. A study does its own resampling.
         num_replicates: how often to resample.
         confidence: the level of the bands.
@@ -314,7 +316,8 @@ def plot_profiles(
         band = stats.bootstrap(
             key, profile, sample, num_replicates=num_replicates, confidence=confidence, whole_rows=whole_rows
         )
-        handles[name] = line_with_band(ax, levels, as_share(band, np.size(sample), confidence))
+        num_rows = np.shape(sample)[0] if whole_rows else np.size(sample)
+        handles[name] = line_with_band(ax, levels, as_profile(band, np.size(sample), num_rows, confidence))
     rows = " and ".join(dict.fromkeys(f"{np.shape(sample)[0]:,}" for sample in scores.values()))
     scheme = f"{100 * confidence:g}% bootstrap bands over {rows} runs, drawn {'whole' if whole_rows else 'per task'}"
     ax.set(xlabel=f"threshold ({scheme})", ylabel="share of scores above it", ylim=(-0.02, 1.02))

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,17 +13,17 @@ from jaxeval._io.extras import import_extra
 from jaxeval._io.text import printable
 from jaxeval.report.figure_style import add_legend, axes_or_new, line_with_band, literal, width_of, with_names, wrapped
 from jaxeval.results import axes
-from jaxeval.results.axes import CHECKPOINT
 from jaxeval.results.notes import unit_text
 from jaxeval.results.result import Result
 from jaxeval.results.scores import metric_title
 from jaxeval.stats.intervals import Interval
+from jaxeval.stats.scores import CHECKPOINT
 from jaxeval.studies import aggregates
-from jaxeval.studies.aggregates import Statistic
-from jaxeval.studies.comparison import chance_of_beating
+from jaxeval.studies.aggregates import Statistic, chance_of_beating
+from jaxeval.studies.checkpoints import LAST
 from jaxeval.studies.curves import Curve, aggregate_curves, curves_of_game, profiles
 from jaxeval.studies.study import Study
-from jaxeval.studies.tables import seeds_text
+from jaxeval.studies.tables import grouped_notes, on_checkpoints, seeds_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -68,11 +69,13 @@ def plot_learning(
         return _plot_results(source if isinstance(source, Mapping) else {"": source}, metric, confidence, ax)
     if metric is not None or ax is not None:
         raise BadValue("A study has its own metric and makes its own figure. Leave out metric and ax.")
-    panels = [(game, source._metric, "step", curves_of_game(source, game, confidence)) for game in source.games]
+    panels = [
+        (game, source._grid.title, "step", curves_of_game(source._grid, game, confidence)) for game in source.games
+    ]
     if all(curve.x is None for *_, curves in panels for curve in curves.values()):
         raise BadValue("The study has no checkpoints. Name that axis, as in with_axes('seed', checkpoint=steps).")
-    if statistic is not None and source._is_normalized and len(source.games) > 1:
-        curves, as_shares = aggregate_curves(source, statistic, confidence)
+    if statistic is not None and source._grid.is_normalized and len(source.games) > 1:
+        curves, as_shares = aggregate_curves(source._grid, statistic, confidence)
         title = f"All games: {aggregates.title_of(statistic)}"
         panels.append((title, "normalised score", "share of training" if as_shares else "step", curves))
 
@@ -84,21 +87,22 @@ def plot_learning(
     handles: dict[str, Any] = {}
     for index, (title, y_label, x_label, curves) in enumerate(panels):
         panel = figure.add_subplot(num_rows, num_columns, index + 1)
-        handles |= _draw_curves(panel, curves)
+        handles |= _draw_curves(panel, curves, source.methods)
         panel.set_title(wrapped(title), fontsize="medium", **literal())
         panel.set_xlabel(x_label)
         if index % num_columns == 0 or index == len(source.games):
             panel.set_ylabel(wrapped(y_label), **literal())
-    names = list(map(wrapped, source.methods))
+    drawn = [method for method in source.methods if method in handles]
+    names = list(map(wrapped, drawn))
     legend = figure.legend(
-        [handles[one] for one in source.methods],
+        [handles[one] for one in drawn],
         ["name"] * len(names),
         loc="outside upper center",
         ncols=legend_columns,
         frameon=False,
     )
     with_names(legend, names)
-    figure.supxlabel(f"Bands: {_over_seeds(source, confidence)}", fontsize="small", color="0.3")
+    figure.supxlabel(f"Bands: {_over_seeds(source._grid.at(LAST), confidence)}", fontsize="small", color="0.3")
     return figure
 
 
@@ -114,12 +118,12 @@ def plot_aggregates(
     Args:
         study: the methods and games.
         statistics: each as for `Study.aggregate`. By default the median, the IQM, the mean and the optimality gap.
-        checkpoint: a label, or "best". By default, the last.
+        checkpoint: a step, a slice of steps, "last" or "best", as for `Study`.
         confidence: the level of the intervals.
     """
     _require_study(study)
     if statistics is None:
-        statistics = ["median", "iqm", "mean", *(["optimality_gap"] if study._is_normalized else [])]  # type: ignore[list-item]
+        statistics = ["median", "iqm", "mean", *(["optimality_gap"] if study._grid.is_normalized else [])]  # type: ignore[list-item]
     elif isinstance(statistics, str) or callable(statistics):
         statistics = [statistics]
     found = [study.aggregate(one, checkpoint=checkpoint, confidence=confidence) for one in statistics]
@@ -129,8 +133,8 @@ def plot_aggregates(
     for panel, statistic, by_method in zip(panels, statistics, found, strict=True):
         _draw_bars(panel, names, list(by_method.values()), [_style(index)["color"] for index in range(len(names))])
         panel.set_title(wrapped(aggregates.title_of(statistic)), fontsize="medium", **literal())
-    scale = "Normalised score" if study._is_normalized else printable(study._metric)
-    figure.supxlabel(f"{scale} ({_over_seeds(study, confidence, checkpoint)})", fontsize="medium", **literal())
+    scale = "Normalised score" if study._grid.is_normalized else printable(study._grid.title)
+    figure.supxlabel(f"{scale} ({_caption(study, confidence, checkpoint)})", fontsize="medium", **literal())
     return figure
 
 
@@ -147,15 +151,13 @@ def plot_improvement(
     Args:
         study: the methods and games.
         method: the name of that one. None draws all pairs.
-        checkpoint: a label, or "best". By default, the last.
+        checkpoint: a step, a slice of steps, "last" or "best", as for `Study`.
         confidence: the level of the intervals.
         ax: where to draw. By default, in a new figure.
     """
     _require_study(study)
-    samples = {
-        name: study._sample(name, checkpoint) for name in (*study.methods, *([] if method is None else [method]))
-    }
-    if len(samples) < 2:
+    points = study._grid.at(checkpoint, [*study.methods, *([] if method is None else [method])])
+    if len(points) < 2:
         raise BadValue("The probability of improvement needs two methods. Add one to the study.")
     if method is None:
         pairs = list(itertools.combinations(study.methods, 2))
@@ -163,23 +165,23 @@ def plot_improvement(
     else:
         pairs = [(method, other) for other in study.methods if other != method]
         names, title = [wrapped(other) for _, other in pairs], f"Probability that {method} beats each method"
-    chances = [chance_of_beating([samples[name] for name in pair], confidence) for pair in pairs]
+    chances = [chance_of_beating(study._grid, {name: points[name] for name in pair}, confidence) for pair in pairs]
     if ax is None:
         ax = _new_figure(width_of(names) + 4.0, _height_of(names) + 1.1).subplots()
     ax.axvline(0.5, color="0.4", linestyle="--", linewidth=0.8)
     _draw_bars(ax, names, chances, [_style(study.methods.index(other))["color"] for _, other in pairs])
     ax.set(xlim=(-0.02, 1.02), xticks=np.linspace(0, 1, 5))
     ax.set_title(wrapped(title, 46), fontsize="medium", **literal())
-    ax.set_xlabel(wrapped(_over_seeds(study, confidence, checkpoint), 56), fontsize="small", **literal())
+    ax.set_xlabel(_caption(study, confidence, checkpoint, 56), fontsize="small", **literal())
     return ax
 
 
 def plot_study_profiles(study: Study, thresholds: Any, checkpoint: Any, confidence: float, ax: "Axes | None") -> "Axes":
     """Does `plot_profiles` for a study."""
-    curves, ax = profiles(study, thresholds, checkpoint, confidence), axes_or_new(ax)
-    handles = _draw_curves(ax, curves)
-    scale = "normalised score" if study._is_normalized else printable(study._metric)
-    ax.set_xlabel(f"{scale} ({_over_seeds(study, confidence, checkpoint)})", **literal())
+    curves, ax = profiles(study._grid, thresholds, checkpoint, confidence), axes_or_new(ax)
+    handles = _draw_curves(ax, curves, study.methods)
+    scale = "normalised score" if study._grid.is_normalized else printable(study._grid.title)
+    ax.set_xlabel(f"{scale} ({_caption(study, confidence, checkpoint, 56)})", **literal())
     ax.set(ylabel="share of scores above it", ylim=(-0.02, 1.02))
     add_legend(ax, handles)
     return ax
@@ -202,7 +204,7 @@ def _plot_results(named: Mapping[str, Result], metric: str | None, confidence: f
             title = ", ".join([*filter(None, [str(name)]), *(f"{axis} {label}" for axis, label in entry.items())])
             curves[title] = Curve(result.axis_labels[CHECKPOINT], band)
     ax = axes_or_new(ax)
-    handles = _draw_curves(ax, curves)
+    handles = _draw_curves(ax, curves, list(curves))
     units = " and ".join(dict.fromkeys(map(unit_text, named.values())))
     x_label = "step" if all(CHECKPOINT in dict(one.labels_by_axis) for one in named.values()) else "checkpoint"
     ax.set_xlabel(f"{x_label} ({100 * confidence:g}% intervals over {units})")
@@ -211,14 +213,14 @@ def _plot_results(named: Mapping[str, Result], metric: str | None, confidence: f
     return ax
 
 
-def _draw_curves(ax: "Axes", curves: Mapping[str, Curve]) -> dict[str, Any]:
-    """Returns the line of each. A curve without checkpoints is a level line."""
-    handles, opacity = {}, min(0.2, 1 / len(curves))
-    for index, (name, (x, band)) in enumerate(curves.items()):
-        style = _style(index)
+def _draw_curves(ax: "Axes", curves: Mapping[str, Curve], everyone: Sequence[str]) -> dict[str, Any]:
+    """Returns the line of each, whose style goes by its place among `everyone`. One without checkpoints is level."""
+    handles, opacity = {}, min(0.2, 1 / len(everyone))
+    for name, (x, band) in curves.items():
+        style = _style(everyone.index(name))
         if x is None:
             handles[name] = ax.axhline(float(band.estimate[0]), color=style["color"], linestyle="--", linewidth=1)
-            if np.isfinite(band.low[0]):
+            if math.isfinite(band.low[0]):
                 ax.axhspan(
                     float(band.low[0]), float(band.high[0]), color=style["color"], alpha=opacity / 2, linewidth=0
                 )
@@ -242,9 +244,11 @@ def _draw_curves(ax: "Axes", curves: Mapping[str, Curve]) -> dict[str, Any]:
 def _draw_bars(ax: "Axes", names: list[str], intervals: Sequence[Interval], colours: Sequence[str]) -> None:
     """Draws a bar for each interval, with a stroke at its estimate. The first is at the top."""
     ends = np.array([[one.estimate, one.low, one.high] for one in intervals], float)
-    middle = (np.nanmin(ends) + np.nanmax(ends)) / 2
+    middle = 0.5 if np.isnan(ends).all() else (np.nanmin(ends) + np.nanmax(ends)) / 2
     for row, ((estimate, low, high), colour) in enumerate(zip(ends, colours, strict=True)):
-        if math.isfinite(low):
+        if math.isnan(estimate):
+            ax.text(middle, row, "lacks a game", fontsize="x-small", ha="center", va="center")
+        elif math.isfinite(low):
             ax.barh(row, high - low, 0.6, low, color=colour, alpha=0.7)
         else:
             towards_middle = "left" if estimate <= middle else "right"
@@ -270,9 +274,15 @@ def _new_figure(width: float, height: float) -> "Figure":
     return import_extra("matplotlib.pyplot", "plot").figure(figsize=(width, height), layout="constrained")
 
 
-def _over_seeds(study: Study, confidence: float, checkpoint: Any = None) -> str:
-    at = "" if checkpoint is None else f", checkpoint {printable(str(checkpoint))}"
-    return f"{100 * confidence:g}% intervals over {seeds_text([study._sample(one, None) for one in study.methods])}{at}"
+def _over_seeds(points: Any, confidence: float) -> str:
+    return f"{100 * confidence:g}% intervals over {seeds_text(points)}"
+
+
+def _caption(study: Study, confidence: float, checkpoint: Any, width: int = 100) -> str:
+    """Says what the intervals are over, and which steps were used if the user chose them."""
+    points = study._grid.at(checkpoint)
+    steps = [] if checkpoint is None else [note.rstrip(".") for note in grouped_notes(points, on_checkpoints)]
+    return textwrap.fill(printable(". ".join([_over_seeds(points, confidence), *steps])), width)
 
 
 def _height_of(names: Sequence[str]) -> float:

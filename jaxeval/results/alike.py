@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxeval._arguments import is_concrete
 from jaxeval._errors import BadValue
-from jaxeval._tracing.likeness import PARTIES, likeness
+from jaxeval._tracing.likeness import PARTIES, are_readable, likeness
 from jaxeval.core import trees
 from jaxeval.core.switching import GIVEN_INDICES
 from jaxeval.results import axes
@@ -61,6 +61,20 @@ OF_THE_AGENT = (
 """What may differ between the results of two agents that are set side by side."""
 
 
+def have_other_pools(first: Result, second: Result) -> bool:
+    """Says whether two results are known to be of different members, which then cannot pair up."""
+    if (first.groups, first.names) != (second.groups, second.names):
+        return True
+    return bool(likeness(*_aligned(first, second, "digests"), parties_of_pool(first)).differing)
+
+
+def parties_of_pool(result: Result) -> list[str]:
+    """Returns the parties that are a result's pool: that of its noun, and the games if they vary by case."""
+    games = np.asarray(result.digests)[..., :3] if are_readable(result.digests) else np.zeros((1, 1))
+    have_own_games = result.cases.noun == "task" or (games != games[..., :1, :]).any()
+    return ["games"] * bool(have_own_games) + ["opponents"] * (result.cases.noun == "opponent")
+
+
 def unread_aspects(metric: str | None) -> tuple[str, ...]:
     """Returns what may differ too, since it has no effect on this metric."""
     return () if metric == "discounted_return" else ("discounts",)
@@ -80,7 +94,7 @@ def require_alike(
     Args:
         first: one result.
         second: the other.
-        may_differ: names from `_ASPECTS`, parties, "keys" and "opponents met".
+        may_differ: names from `_ASPECTS`, parties, "names" of cases, "keys" and "opponents met".
         which: what the message calls the two.
         way_out: how it ends.
         allow_unlike: whether to let other games and opponents pass; None if the caller has no such option.
@@ -105,16 +119,16 @@ def require_alike(
 
 
 def _first_difference(first: Result, second: Result, may_differ: Collection[str]) -> str | None:
-    """Names one aspect in which the results differ, with both values. The cases' names always count."""
+    """Names one aspect in which the results differ, with both values."""
     for aspect, value_of in _ASPECTS.items():
         if aspect not in may_differ and (ours := value_of(first)) != (theirs := value_of(second)):
             return f"{aspect}, {ours} against {theirs}"
     for ours, theirs in zip(*(zip(one.groups, one.names, strict=True) for one in (first, second)), strict=False):
-        if ours != theirs:
+        if ours != theirs and "names" not in may_differ:
             return f"(group, name) of a case, {ours} against {theirs}"
     if "keys" in may_differ:
         return None
-    sources = [(one.key_data, axes.key_indices(one)) for one in (first, second)]
+    sources = [(one.key_data, 0 if "seats" in may_differ else axes.key_indices(one)) for one in (first, second)]
     is_traced = not all(is_concrete(array) for arrays in sources for array in arrays)
     return None if is_traced or all(map(np.array_equal, *sources)) else "key"
 

@@ -1,44 +1,26 @@
-"""The axes of a result: which each field has, what they are called, and how to take parts along them.
-
-Every array of a result starts with the leading axes that `vmap`, `scan` or `stack` have added. Then come those that
-its field declares with `with_own_axes`. Nothing else needs to list the fields.
-"""
+"""The axes of a result: what they are called, and how to take parts along them."""
 
 import dataclasses
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
 
 from jaxeval._arguments import is_concrete
 from jaxeval._errors import BadType, BadValue
-
-if TYPE_CHECKING:
-    from jaxeval.results.result import Result
+from jaxeval.results.fields import EPISODE_AXES, AnyResult, ResultFields
+from jaxeval.stats.scores import CHECKPOINT, SEED
 
 Label: TypeAlias = int | float | str | tuple[Any, ...] | None
 
-SEED, CHECKPOINT = "seed", "checkpoint"
-EPISODE_AXES = ("case", "run", "episode")
 _TAKEN_NAMES = (*EPISODE_AXES, "group", "seat")
 _MOST_SHOWN = 12
 
 
-def with_own_axes(*axes: str, **options: Any) -> Any:
-    """Declares a field of a result whose arrays have these axes after the leading ones."""
-    return struct.field(metadata={"axes": axes}, **options)
-
-
-def static_field(**options: Any) -> Any:
-    """Declares a field of a result that holds no arrays, and so has no axes."""
-    return struct.field(pytree_node=False, **options)
-
-
-def map_fields(function: Callable[..., Any], first: "Result", *others: "Result") -> "Result":
+def map_fields(function: Callable[..., Any], first: AnyResult, *others: AnyResult) -> AnyResult:
     """Calls `function(own_axes, leaf, *other_leaves)` on every array. All else comes from the first result."""
     changes = {}
     for field in dataclasses.fields(first):
@@ -50,7 +32,7 @@ def map_fields(function: Callable[..., Any], first: "Result", *others: "Result")
     return first.replace(**changes)
 
 
-def map_along(axis: str, function: Callable[..., Any], first: "Result", *others: "Result") -> "Result":
+def map_along(axis: str, function: Callable[..., Any], first: AnyResult, *others: AnyResult) -> AnyResult:
     """Calls `function(position, leaf, *other_leaves)` on the arrays that have this axis."""
     unnamed = (None,) * (first.returns.ndim - len(EPISODE_AXES) - len(first.axes))
 
@@ -61,12 +43,12 @@ def map_along(axis: str, function: Callable[..., Any], first: "Result", *others:
     return map_fields(along, first, *others)
 
 
-def taken(result: "Result", axis: str, index: Any) -> "Result":
+def taken(result: AnyResult, axis: str, index: Any) -> AnyResult:
     """Indexes the arrays along one axis, and leaves names and labels to the caller."""
     return map_along(axis, lambda position, leaf: leaf[(*[slice(None)] * position, index)], result)
 
 
-def require_named(result: "Result") -> None:
+def require_named(result: ResultFields) -> None:
     """Refuses leading axes without a name, since what may be averaged depends on it."""
     leading = result.returns.shape[: -len(EPISODE_AXES)]
     if len(leading) != len(result.axes):
@@ -79,47 +61,49 @@ def require_named(result: "Result") -> None:
             raise BadValue(f"The axis {name!r} has {size} entries and {len(labels)} labels. Cut it with select.")
 
 
-def labels_of(result: "Result") -> dict[str, tuple[Label, ...]]:
+def labels_of(result: ResultFields) -> dict[str, tuple[Label, ...]]:
     """Returns the labels of each named axis, outermost first."""
     given, sizes = dict(result.labels_by_axis), result.returns.shape[: -len(EPISODE_AXES)]
     named_sizes = zip(result.axes, sizes[len(sizes) - len(result.axes) :], strict=False)
     return {name: given.get(name) or tuple(range(size)) for name, size in named_sizes}
 
 
-def further_axes(result: "Result") -> dict[str, tuple[Label, ...]]:
+def further_axes(result: ResultFields) -> dict[str, tuple[Label, ...]]:
     """Returns the labels of the axes that stay apart in every figure: all but the seeds."""
     return {name: labels for name, labels in labels_of(result).items() if name != SEED}
 
 
-def renamed(result: "Result", axes: Mapping[str, tuple[Label, ...] | None]) -> "Result":
+def renamed(result: AnyResult, axes: Mapping[str, tuple[Label, ...] | None]) -> AnyResult:
     """Gives the leading axes these names and labels."""
     labelled = [(name, labels) for name, labels in axes.items() if labels and labels != tuple(range(len(labels)))]
     return result.replace(axes=tuple(axes), labels_by_axis=tuple(labelled))
 
 
-def named(result: "Result", names: Sequence[str], labels: Mapping[str, Any]) -> "Result":
+def named(result: AnyResult, names: Sequence[str], labels: Mapping[str, Any]) -> AnyResult:
     """Does `Result.with_axes`."""
     order, leading = [*names, *labels], result.returns.shape[: -len(EPISODE_AXES)]
     given = dict.fromkeys(names) | dict(labels)
-    has_agents = result.cases.noun == "agent"
-    if len(order) == len(leading) - len(result.axes):
+    num_unnamed, has_agents = len(leading) - len(result.axes), result.cases.noun == "agent"
+    restated = [*order[:num_unnamed], *result.axes]
+    if len(order) == num_unnamed:
         kept = labels_of(result)
-    elif len(order) == len(leading):
-        kept = {}
-    elif has_agents and len(order) in (len(leading) + 1, len(leading) + 1 - len(result.axes)):
+    elif order == restated:
+        kept, given = {}, given | {name: old for name, old in result.labels_by_axis if given[name] is None}
+    elif has_agents and (len(order) == num_unnamed + 1 or order[:-1] == restated):
         return _with_agents_as_axis(result, order, given)
     else:
+        have = f", of which the last are called {result.axes} and keep those names" if result.axes else ""
         raise BadValue(
-            f"The result has the leading axes {leading}, and got the names {tuple(order)}. Give one name for each, "
-            "outermost first. One more may name the members of a pool that was passed as the agent, if no other pool "
-            "was. For every seed with every opponent, use cross_play(...).with_axes('seed')."
+            f"The result has the leading axes {leading}{have}. It got the names {tuple(order)}. Give one name for each "
+            "axis that has none, outermost first. One more may name the members of a pool that was passed as the "
+            "agent, if no other pool was. For every seed with every opponent, use cross_play(...).with_axes('seed')."
         )
     require_new_names([*order, *kept])
     checked = {name: as_labels(name, given[name], size) for name, size in zip(order, leading, strict=False)}
     return renamed(result, checked | kept)
 
 
-def members_as_axis(result: "Result", members: np.ndarray, name: str, labels: Any) -> "Result":
+def members_as_axis(result: AnyResult, members: np.ndarray, name: str, labels: Any) -> AnyResult:
     """Makes a new innermost leading axis from `[entry, member]` indices. The first row names the cases."""
     require_new_names([*result.axes, name])
     labels, position = as_labels(name, labels, len(members)), result.returns.ndim - len(EPISODE_AXES)
@@ -135,14 +119,14 @@ def members_as_axis(result: "Result", members: np.ndarray, name: str, labels: An
     return renamed(whole.replace(cases=cases), labels_of(result) | {name: labels})
 
 
-def key_indices(result: "Result") -> Any:
+def key_indices(result: ResultFields) -> Any:
     """Returns `[..., case]` the index that the keys of each case came from."""
     if result.keyed_as is not None:
         return result.keyed_as
     return np.broadcast_to(np.arange(len(result.cases), dtype=np.int32), result.returns.shape[:-2])
 
 
-def first_run_of(result: "Result") -> Any:
+def first_run_of(result: ResultFields) -> Any:
     return result.traced_first_run if result.protocol.first_run is None else result.protocol.first_run
 
 
@@ -208,7 +192,7 @@ def joined(leaves: Sequence[Any], position: int) -> Any:
     return jax.device_put(whole) if isinstance(leaves[0], jax.Array) else whole
 
 
-def _with_agents_as_axis(result: "Result", order: list[str], given: dict[str, Any]) -> "Result":
+def _with_agents_as_axis(result: AnyResult, order: list[str], given: dict[str, Any]) -> AnyResult:
     *outer, name = order
     result = named(result, (), {one: given[one] for one in outer})
     cases = result.cases

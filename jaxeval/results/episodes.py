@@ -1,7 +1,7 @@
 """Single episodes of a result: which went worst, and the states of a recorded one."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
@@ -10,25 +10,17 @@ from jaxeval._arguments import is_int, positive_int
 from jaxeval._errors import BadValue
 from jaxeval.core.step import Step
 from jaxeval.core.trees import PyTree
-from jaxeval.results import axes, parts
-from jaxeval.results.scores import Metric, values_of
-
-if TYPE_CHECKING:
-    from jaxeval.results.result import Result
+from jaxeval.results import parts
+from jaxeval.results.fields import ResultFields
+from jaxeval.results.scores import Metric, sign_of, values_of
 
 
 def worst_episodes(
-    result: "Result", count: int, metric: Metric, among: Mapping[str, Any]
+    result: ResultFields, count: int, metric: Metric, higher_is_better: bool | None, among: Mapping[str, Any]
 ) -> list[tuple[int, int, int]]:
     """Does `Result.worst`."""
-    places = np.broadcast_to(np.arange(len(result.cases)), result.returns.shape[:-2])
-    part = parts.selected(result.replace(keyed_as=places), among)  # Each case keeps its place as it is cut.
-    values = np.asarray(values_of(part, metric))
-    if values.ndim != len(axes.EPISODE_AXES):
-        raise BadValue(
-            f"worst needs one number for each [case, run, episode], but got the shape {values.shape}. Pick one entry "
-            "of each leading axis with select, and a scalar metric."
-        )
+    part, sign = _with_places(result, metric, among), sign_of(metric, higher_is_better)
+    values = sign * np.asarray(part.metrics["value"], float)
     ranking = np.where(np.asarray(part.invalid) | np.isnan(values), -np.inf, values).ravel()
     lowest = _lowest(ranking, min(positive_int("count", count), values.size))
     cases, runs, episodes = np.unravel_index(lowest, values.shape)
@@ -36,7 +28,29 @@ def worst_episodes(
     return list(zip(cases.tolist(), runs.tolist(), episodes.tolist(), strict=True))
 
 
-def recorded_states(result: "Result", case: int, run: int, episode: int) -> PyTree:
+def worst_cases(
+    result: ResultFields, count: int, metric: Metric, higher_is_better: bool | None, among: Mapping[str, Any]
+) -> list[int]:
+    """Does `Result.worst_cases`."""
+    part = _with_places(result, metric, among)
+    means = sign_of(metric, higher_is_better) * np.asarray(part.metrics["value"]).mean((1, 2), float)
+    lowest = _lowest(np.where(np.isnan(means), -np.inf, means), min(positive_int("count", count), len(means)))
+    return part.keyed_as[lowest].tolist()
+
+
+def _with_places(result: ResultFields, metric: Metric, among: Mapping[str, Any]) -> ResultFields:
+    """Returns a part whose metric "value" was cut with it, and whose `keyed_as` has each case's place in the whole."""
+    places = np.broadcast_to(np.arange(len(result.cases)), result.returns.shape[:-2])
+    part = parts.selected(result.replace(keyed_as=places, metrics={"value": values_of(result, metric)}), among)
+    if (shape := np.shape(part.metrics["value"])) != part.returns.shape[-3:]:
+        raise BadValue(
+            f"worst needs one number for each [case, run, episode], but got the shape {shape}. Pick one entry of each "
+            "leading axis with select, and a scalar metric."
+        )
+    return part
+
+
+def recorded_states(result: ResultFields, case: int, run: int, episode: int) -> PyTree:
     """Does `Result.states`."""
     fields = vars(result.trajectory) if isinstance(result.trajectory, Step) else result.trajectory
     if not isinstance(fields, dict) or fields.get("state") is None or "valid" not in fields:

@@ -22,7 +22,7 @@ SCHEMA = {
         "history_cleared reward_dropped history trajectory axes digests known_metrics pool_labels "
         "traced_first_run stopping faults labels_by_axis keyed_as return_bounds choice chosen_positions",
     ),
-    "Cases": Kind(Cases, "num_members seats noun names groups pool_size pool_names task_kinds indices"),
+    "Cases": Kind(Cases, "num_members seats noun names groups pool_size pool_names task_kinds indices pool_groups"),
     "Choice": Kind(Choice, "axis labels is_for_all_seeds made_on"),
     "Protocol": Kind(
         Protocol,
@@ -151,6 +151,8 @@ def _check(fields: dict[str, Any]) -> None:
     str(fields.get("stopping"))  # It fails for an unknown reason.
     sizes = dict(zip(reversed(fields.get("axes", ())), reversed(shape[:-3]), strict=False))
     per_episode = [fields[name] for name in ("lengths", "truncated", "invalid", "seat_returns")]
+    if cases.pool_groups is not None and {len(cases.pool_groups), len(cases.pool_names or ())} != {cases.pool_size}:
+        raise BadValue("its arrays and names differ in size")
     per_member = [one for one in (cases.names, cases.groups, cases.indices, cases.task_kinds) if one is not None]
     if (
         shape[-3:-2] != (len(cases),)

@@ -14,17 +14,57 @@ from jaxeval._tracing.likeness import has_digests
 from jaxeval.results import axes
 from jaxeval.results.alike import require_alike
 from jaxeval.results.axes import first_run_of
+from jaxeval.results.fields import CASE
+from jaxeval.results.protocol import team_of
 from jaxeval.results.result import Result
 
 
 @allowing_nans()
-def concatenate(results: Iterable[Result]) -> Result:
-    """Joins results that were made with `first_run` into exactly what one call would give.
+def concatenate(results: Iterable[Result], *, allow_unlike: bool = False) -> Result:
+    """Joins the parts of an evaluation: runs that were made with `first_run`, and seats that were played apart.
 
-    They may come in any order. Runs that overlap or leave a gap are refused, and so are other keys, settings, games,
-    opponents or weights. Under `jit`, what is traced goes unchecked, and traced parts are taken in the given order.
+    Runs may come in any order, and give exactly what one call would. Runs that overlap or leave a gap are refused, and
+    so are other keys, settings, games, opponents or weights. Each seat may have its own agent and opponents. Under
+    `jit`, what is traced goes unchecked, and traced parts are taken in the given order.
+
+    Args:
+        results: the parts.
+        allow_unlike: joins seats whose games differ in their parameters.
     """
-    parts = _as_list("concatenate", results)
+    by_seats: dict[Any, list[Result]] = {}
+    for part in _as_list("concatenate", results):
+        by_seats.setdefault(part.cases.seats, []).append(part)
+    return _along_seats(list(map(_checked_along_runs, by_seats.values())), allow_unlike)
+
+
+def _along_seats(parts: list[Result], allow_unlike: bool) -> Result:
+    if len(parts) == 1:
+        return parts[0]
+    parts, notes = sorted(parts, key=lambda part: team_of(part.cases.seats[0])), []
+    seats = tuple(seat for part in parts for seat in part.cases.seats)
+    if len(set(map(team_of, seats))) < len(seats):
+        raise BadValue(f"The results have a seat twice among {list(seats)}. Cut them with select(seat=).")
+    for part in parts[1:]:
+        way_out = "Play each seat with the same key, runs, cases and settings."
+        notes += require_alike(
+            parts[0],
+            part,
+            may_differ=("seats", "numbers of cases", "agents", "opponents", "recordings", "opponents met"),
+            which=f"The results of the seats {list(parts[0].cases.seats)} and {list(part.cases.seats)}",
+            way_out=way_out,
+            allow_unlike=allow_unlike,
+        )
+        if (part.protocol.first_run, part.cases.num_members) != (
+            parts[0].protocol.first_run,
+            parts[0].cases.num_members,
+        ):
+            raise BadValue(f"The results of the seats have other runs or other members. {way_out}")
+    keyed = with_same_fields([part.replace(keyed_as=axes.key_indices(part)) for part in parts])
+    whole = axes.map_along(CASE, lambda position, *leaves: axes.joined(leaves, position), *keyed)
+    return _with_notes(whole.replace(cases=dataclasses.replace(whole.cases, seats=seats)), parts, notes)
+
+
+def _checked_along_runs(parts: list[Result]) -> Result:
     notes = []
     for part in parts[1:]:
         notes += require_alike(
@@ -61,13 +101,15 @@ def stack(results: Mapping[Any, Result] | Iterable[Result], axis: str, *, allow_
 
     Args:
         results: by label. A list is labelled 0, 1, and so on. They need the same cases, sizes, axes and settings.
-        axis: the name of the new axis. "seed" becomes the unit of intervals.
+        axis: the name of the new axis. "seed" becomes the unit of intervals. "seat" joins the cases, as `concatenate`.
         allow_unlike: joins results whose games or opponents differ in their parameters. Else they are refused.
 
     Returns:
         One result, whose arrays have the axes `[axis, ..., case, run, episode]`.
     """
     parts = _as_list("stack", results.values() if isinstance(results, Mapping) else results)
+    if axis == "seat":
+        return concatenate(parts, allow_unlike=allow_unlike)
     axes.require_new_names([*parts[0].axes, axis])
     given = axes.as_labels(axis, list(results), len(parts)) if isinstance(results, Mapping) else None
     labels, notes = given or tuple(range(len(parts))), []
@@ -87,9 +129,8 @@ def stack(results: Mapping[Any, Result] | Iterable[Result], axis: str, *, allow_
         return axes.joined([leaf[None] for leaf in leaves], 0)
 
     whole = _with_notes(axes.map_fields(stacked, *with_same_fields(parts)), parts, notes)
-    protocol = dataclasses.replace(whole.protocol, agent=", ".join(dict.fromkeys(one.protocol.agent for one in parts)))
     stopping = next((part.stopping for part in parts if part.stopping), None)
-    return axes.renamed(whole.replace(protocol=protocol, stopping=stopping), {axis: labels} | axes.labels_of(parts[0]))
+    return axes.renamed(whole.replace(stopping=stopping), {axis: labels} | axes.labels_of(parts[0]))
 
 
 def along_runs(parts: Sequence[Result]) -> Result:
@@ -133,4 +174,5 @@ def _start(part: Result) -> int:
 
 def _with_notes(whole: Result, parts: Sequence[Result], notes: Sequence[str]) -> Result:
     warnings = dict.fromkeys([*(note for part in parts for note in part.protocol.warnings), *notes])
-    return whole.replace(protocol=dataclasses.replace(whole.protocol, warnings=tuple(warnings)))
+    agent = ", ".join(dict.fromkeys(part.protocol.agent for part in parts))
+    return whole.replace(protocol=dataclasses.replace(whole.protocol, agent=agent, warnings=tuple(warnings)))

@@ -1,33 +1,31 @@
 """The notes under a table: what its intervals are about, and which episodes were cut short or spoilt."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from jaxeval._io.text import counted
 from jaxeval.results import axes
-from jaxeval.results.axes import SEED
+from jaxeval.results.fields import ResultFields
 from jaxeval.results.protocol import UNKNOWN_ACTION, Fault, seat_text
 from jaxeval.results.scores import episode_bounds, seeds_share_key
 from jaxeval.stats.intervals import is_outside
-
-if TYPE_CHECKING:
-    from jaxeval.results.result import Result
+from jaxeval.stats.scores import SEED
 
 _MOST_METRICS = 3
 
 
-def num_units(result: "Result") -> int:
+def num_units(result: ResultFields) -> int:
     return result.returns.shape[result.axes.index(SEED) if SEED in result.axes else -2]
 
 
-def unit_text(result: "Result", population: bool = False) -> str:
+def unit_text(result: ResultFields, population: bool = False) -> str:
     unit = counted(num_units(result), result.unit)
     return f"{unit}, and for means also over the {result.cases.noun}s" if population else unit
 
 
-def interval_notes(result: "Result", population: bool = False) -> list[str]:
+def interval_notes(result: ResultFields, population: bool = False) -> list[str]:
     """Says what the figures are, and what their intervals make a claim about."""
     cases, protocol, notes = result.cases, result.protocol, _unit_notes(result, population)
     if result.choice is not None:
@@ -44,7 +42,7 @@ def interval_notes(result: "Result", population: bool = False) -> list[str]:
     return [*notes, *protocol.warnings]
 
 
-def _unit_notes(result: "Result", population: bool) -> list[str]:
+def _unit_notes(result: ResultFields, population: bool) -> list[str]:
     if num_units(result) == 1 and not population:
         return [f"Mean per episode. With one {result.unit} there is no interval: evaluate more {result.unit}s."]
     is_pool = result.cases.noun == "agent"
@@ -59,7 +57,7 @@ def _unit_notes(result: "Result", population: bool) -> list[str]:
     return notes
 
 
-def _stopping_notes(result: "Result") -> list[str]:
+def _stopping_notes(result: ResultFields) -> list[str]:
     assert result.stopping is not None
     if np.isfinite(episode_bounds(result, result.stopping.metric)).all():
         claim = "Each interval is from a confidence sequence, and holds at any stop."
@@ -93,7 +91,7 @@ def describe_fault(fault: int, step: int, seat: int, action: int) -> str:
     )
 
 
-def episode_notes(result: "Result", further_metrics: Mapping[str, Any] | None = None) -> list[str]:
+def episode_notes(result: ResultFields, further_metrics: Mapping[str, Any] | None = None) -> list[str]:
     """Counts on the host, where a total cannot overflow."""
     invalid, truncated, faults, notes = np.asarray(result.invalid), np.asarray(result.truncated), result.faults, []
     metrics, cases = {**result.metrics, **(further_metrics or {})}, result.cases

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,15 +11,15 @@ import numpy as np
 from jaxeval._arguments import is_concrete, is_int
 from jaxeval._errors import BadValue
 from jaxeval.results import axes
-from jaxeval.results.axes import CHECKPOINT, SEED
+from jaxeval.results.fields import CASE, AnyResult, ResultFields
+from jaxeval.results.notes import episode_notes
 from jaxeval.results.protocol import Choice, Seat
-from jaxeval.results.scores import Metric, seeds_share_key, values_of
+from jaxeval.results.scores import Metric, scores_of, sign_of, values_of
+from jaxeval.stats.moments import library_for
+from jaxeval.stats.scores import RUN, SEED
 
-if TYPE_CHECKING:
-    from jaxeval.results.result import Result
 
-
-def selected(result: "Result", wanted: Mapping[str, Any]) -> "Result":
+def selected(result: AnyResult, wanted: Mapping[str, Any]) -> AnyResult:
     """Does `Result.select`."""
     for axis, given in wanted.items():
         keeps_axis = isinstance(given, list | range) or getattr(given, "ndim", 0) > 0
@@ -34,13 +34,15 @@ def selected(result: "Result", wanted: Mapping[str, Any]) -> "Result":
             result = _with_cases(result, axis, labels)
         elif axis == "run":
             result = _with_consecutive_runs(result, labels)
+        elif axis in labels_by_name(result):
+            result = _with_label(result, axis, labels)
         else:
-            choices = [*result.axes, result.cases.noun, "group", "seat", "run"]
+            choices = [*result.axes, result.cases.noun, "group", "seat", "run", *labels_by_name(result)]
             raise BadValue(f"The result has no axis {axis!r}. Choose from {choices}, or name one with with_axes.")
     return result
 
 
-def at_positions(result: "Result", axis: str, positions: int | Sequence[int]) -> "Result":
+def at_positions(result: AnyResult, axis: str, positions: int | Sequence[int]) -> AnyResult:
     """Takes entries of a named axis. One position drops the axis."""
     labels = axes.labels_of(result)
     if isinstance(positions, int):
@@ -50,7 +52,7 @@ def at_positions(result: "Result", axis: str, positions: int | Sequence[int]) ->
     return axes.renamed(axes.taken(result, axis, np.array(positions)), labels)
 
 
-def with_members(result: "Result", members: np.ndarray, seats: tuple[Seat, ...]) -> "Result":
+def with_members(result: AnyResult, members: np.ndarray, seats: tuple[Seat, ...]) -> AnyResult:
     """Returns the cases of these members in these seats."""
     whole, cases = result.cases, result.cases.part(members, seats)
     rows = whole.grid[np.ix_([whole.seats.index(seat) for seat in seats], members)].ravel()
@@ -59,7 +61,7 @@ def with_members(result: "Result", members: np.ndarray, seats: tuple[Seat, ...])
     return part.replace(cases=cases, pool_labels=None if is_whole_pool else result.opponent_labels)
 
 
-def with_runs(result: "Result", start: int, stop: int) -> "Result":
+def with_runs(result: AnyResult, start: int, stop: int) -> AnyResult:
     """Returns the runs from `start` to before `stop`, which keep the indices of their keys."""
     part = axes.taken(result, "run", slice(start, stop))
     if result.protocol.first_run is None:
@@ -67,41 +69,36 @@ def with_runs(result: "Result", start: int, stop: int) -> "Result":
     return part.replace(protocol=dataclasses.replace(result.protocol, first_run=result.protocol.first_run + start))
 
 
-def best_along(result: "Result", axis: str, metric: Metric) -> "Result":
+def best_along(result: AnyResult, axis: str, metric: Metric, higher_is_better: bool | None) -> AnyResult:
     """Does `Result.best`."""
     axes.require_named(result)
     if axis not in result.axes:
         raise BadValue(f"The result has no axis {axis!r}. Choose from {list(result.axes)}, or name one with with_axes.")
-    values = values_of(result, metric)
-    if values.shape != result.returns.shape:
+    if values_of(result, metric).shape != result.returns.shape:
         raise BadValue("best needs one number an episode. Choose by another metric.")
-    splits_seeds = SEED in result.axes and axis not in (CHECKPOINT, SEED)
-    shares_key = seeds_share_key(result) if splits_seeds else False
-    # Under one key, the seeds that are held have met the random numbers on which the others chose.
-    splits_runs = not splits_seeds or (is_concrete(shares_key) and bool(shares_key) and values.shape[-2] > 1)
+    scores = scores_of(result, metric).mean(CASE)
+    has_no_score = library_for(scores.values).isnan(scores.values).any()
+    if is_concrete(has_no_score) and has_no_score:
+        raise BadValue(
+            f"The best {axis} is unknown, since some episodes have no score. {' '.join(episode_notes(result))} Mend "
+            f"that, or leave out that {axis} with select."
+        )
+    winners = dataclasses.replace(scores, values=sign_of(metric, higher_is_better) * scores.values).winners(axis)
 
-    held, used = result, []
-    if splits_runs:
-        num_runs = values.shape[-2]
-        half = _half(num_runs, "runs", axis)
-        values, held = values[..., :half, :], with_runs(held, half, num_runs).replace(stopping=None)
-        used.append(f"{half:,} of the runs")
-    means = jnp.mean(values, (-3, -2, -1))
-    if splits_seeds:
-        place = result.axes.index(SEED)
-        num_seeds = means.shape[place]
-        half = _half(num_seeds, "seeds", axis)
-        means = jax.lax.slice_in_dim(means, 0, half, axis=place).mean(place, keepdims=True)
-        held = at_positions(held, SEED, range(half, num_seeds))
-        used.append(f"{half:,} of the seeds")
-
-    # A candidate with an invalid episode loses.
-    winners = jnp.argmax(jnp.where(jnp.isnan(means), -jnp.inf, means), result.axes.index(axis))
-    choice = Choice(axis, axes.labels_of(result)[axis], is_for_all_seeds=splits_seeds, made_on=" and ".join(used))
-    return _with_winners(held, axis, winners).replace(choice=choice)
+    held = result
+    if first := winners.held_out.get(RUN):
+        held = with_runs(held, first, result.returns.shape[-2]).replace(stopping=None)
+    if first := winners.held_out.get(SEED):
+        held = at_positions(held, SEED, range(first, len(axes.labels_of(result)[SEED])))
+    in_order = winners.positions.transpose([scores.names.index(name) for name in (*result.axes, RUN)])
+    held = _with_winners(held, axis, in_order[..., 0].squeeze(result.axes.index(axis)))
+    if not is_concrete(has_no_score):
+        held = held.replace(returns=jnp.where(has_no_score, jnp.nan, held.returns), invalid=held.invalid | has_no_score)
+    made_on = " and ".join(f"{count:,} of the {name}s" for name, count in winners.held_out.items())
+    return held.replace(choice=Choice(axis, axes.labels_of(result)[axis], SEED in winners.held_out, made_on))
 
 
-def chosen_labels(result: "Result") -> Any:
+def chosen_labels(result: ResultFields) -> Any:
     """Does `Result.chosen`."""
     if (choice := result.choice) is None:
         return None
@@ -115,16 +112,7 @@ def chosen_labels(result: "Result") -> Any:
     return np.fromiter(choice.labels, object)[positions]
 
 
-def _half(count: int, what: str, axis: str) -> int:
-    if count < 2:
-        raise BadValue(
-            f"best({axis!r}) chooses on half of the {what} and reports the others, so it needs two or more. Evaluate "
-            f"more {what}, or pick by label with select."
-        )
-    return count // 2
-
-
-def _with_winners(result: "Result", axis: str, winners: Any) -> "Result":
+def _with_winners(result: AnyResult, axis: str, winners: Any) -> AnyResult:
     """Takes from `axis` the position that `winners` has for each entry of the other leading axes."""
     labels = axes.labels_of(result)
     del labels[axis]
@@ -139,7 +127,7 @@ def _with_winners(result: "Result", axis: str, winners: Any) -> "Result":
     return axes.renamed(axes.map_fields(take, result), labels).replace(chosen_positions=winners)
 
 
-def _with_consecutive_runs(result: "Result", runs: list[Any]) -> "Result":
+def _with_consecutive_runs(result: AnyResult, runs: list[Any]) -> AnyResult:
     count = result.returns.shape[-2]
     if (
         not is_int(runs[0])
@@ -150,7 +138,24 @@ def _with_consecutive_runs(result: "Result", runs: list[Any]) -> "Result":
     return with_runs(result, int(runs[0]), int(runs[0]) + len(runs))
 
 
-def _with_cases(result: "Result", axis: str, labels: list[Any]) -> "Result":
+def labels_by_name(result: ResultFields) -> dict[str, np.ndarray]:
+    """Returns the `[..., case, ...]` labels of the pool. One array without a name is "label"."""
+    paths = jax.tree.leaves_with_path(result.labels)
+    return {jax.tree_util.keystr(path, simple=True, separator="/") or "label": leaf for path, leaf in paths}
+
+
+def _with_label(result: AnyResult, name: str, wanted: list[Any]) -> AnyResult:
+    values = np.asarray(labels_by_name(result)[name])
+    values = values.reshape(-1, *values.shape[result.returns.ndim - 3 :])[:, : result.cases.num_members]
+    if (values != values[:1]).any():
+        raise BadValue(f"The label {name!r} differs along the leading axes. Pick one entry of those first.")
+    by_member = list(map(axes.as_label, values[0]))
+    distinct = list(dict.fromkeys(by_member))
+    found = {distinct[axes.position_of(name, distinct, label)] for label in wanted}
+    return with_members(result, np.flatnonzero([label in found for label in by_member]), result.cases.seats)
+
+
+def _with_cases(result: AnyResult, axis: str, labels: list[Any]) -> AnyResult:
     cases = result.cases
     if len(set(map(axes.as_label, labels))) < len(labels):
         raise BadValue(f"select got a {axis} twice among {labels}. Name each once.")

@@ -30,6 +30,7 @@ class Cases:
         pool_names: their names; None if they go by their indices.
         task_kinds: the kind of each member's task; None if there is but one.
         indices: the place of each member in the pool that was evaluated; None if that is all of the pool.
+        pool_groups: in a cross-play, whose `groups` are its agents, the groups of its opponents; else None.
     """
 
     num_members: int
@@ -41,6 +42,7 @@ class Cases:
     pool_names: tuple[str, ...] | None
     task_kinds: tuple[int, ...] | None = None
     indices: tuple[int, ...] | None = None
+    pool_groups: tuple[str, ...] | None = None
 
     def __len__(self) -> int:
         return self.num_members * len(self.seats)
@@ -196,6 +198,7 @@ class Protocol:
 _REASONS = {
     "half_width": "the interval was narrow enough",
     "difference": "one agent was better. A difference taken at such a stop tends to be too large",
+    "threshold": "the difference was clearly on one side of the threshold",
     "margin": "the two were within the margin",
     "max_runs": "the runs were used up. The goal was not met",
     "max_seconds": "the time was up. The goal was not met",
@@ -210,8 +213,8 @@ class Stopping:
     """Why `evaluate_until` or `compare_until` stopped.
 
     Attributes:
-        reason: a goal that was met: "half_width", "difference" or "margin". Else "max_runs", "max_seconds",
-            "interrupted" or "invalid"; or "extended" after `concatenate`.
+        reason: a goal that was met: "half_width", "difference", "threshold" or "margin". Else "max_runs",
+            "max_seconds", "interrupted" or "invalid"; or "extended" after `concatenate`.
         metric: what was watched; None for the return.
         confidence: the level of the interval that was watched.
         bounds: those that were given for it, or None.
@@ -225,7 +228,7 @@ class Stopping:
     @property
     def goal_met(self) -> bool:
         """Whether it stopped at a goal, and not at a limit."""
-        return self.reason in ("half_width", "difference", "margin")
+        return self.reason in ("half_width", "difference", "threshold", "margin")
 
     def __str__(self) -> str:
         return f"Stopped because {_REASONS[self.reason]}."

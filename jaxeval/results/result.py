@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
 from jax.experimental import multihost_utils
 
 from jaxeval import stats
@@ -18,22 +17,15 @@ from jaxeval._io.table import Table
 from jaxeval._tracing.checks import methods_allow_nans
 from jaxeval.core.trees import PyTree
 from jaxeval.results import episodes, files, parts, sweeps
-from jaxeval.results.axes import (
-    CHECKPOINT,
-    EPISODE_AXES,
-    SEED,
-    further_axes,
-    labels_of,
-    named,
-    static_field,
-    with_own_axes,
-)
+from jaxeval.results.axes import further_axes, labels_of, named
+from jaxeval.results.fields import CASE, ResultFields
 from jaxeval.results.logs import figures_to_log
 from jaxeval.results.notes import episode_notes
-from jaxeval.results.protocol import Cases, Choice, KnownMetrics, Protocol, Seat, Stopping
-from jaxeval.results.scores import Metric, arranged, scores_of, values_of
+from jaxeval.results.protocol import Seat
+from jaxeval.results.scores import Metric, arranged, overall, scores_of, values_of
 from jaxeval.results.tables import Rows, episodes_frame
-from jaxeval.stats.moments import average
+from jaxeval.results.tails import tails_table
+from jaxeval.stats.scores import CHECKPOINT, SEED
 from jaxeval.stats.summary import summarize
 
 if TYPE_CHECKING:
@@ -41,7 +33,7 @@ if TYPE_CHECKING:
 
 
 @methods_allow_nans
-class Result(struct.PyTreeNode):
+class Result(ResultFields):
     """Every episode of an evaluation. Print it for a table. Under `vmap` or `scan`, each array gains a leading axis.
 
     Attributes:
@@ -77,75 +69,6 @@ class Result(struct.PyTreeNode):
         chosen_positions: what it chose; `chosen` has the labels.
     """
 
-    returns: jax.Array = with_own_axes(*EPISODE_AXES)
-    lengths: jax.Array = with_own_axes(*EPISODE_AXES)
-    truncated: jax.Array = with_own_axes(*EPISODE_AXES)
-    invalid: jax.Array = with_own_axes(*EPISODE_AXES)
-    seat_returns: jax.Array = with_own_axes(*EPISODE_AXES)
-    metrics: dict[str, jax.Array] = with_own_axes(*EPISODE_AXES)
-    key_data: jax.Array = with_own_axes()
-    cases: Cases = static_field()
-    protocol: Protocol = static_field()
-    labels: PyTree = with_own_axes("case", default=None)
-    switches: jax.Array | None = with_own_axes(*EPISODE_AXES, default=None)
-    history_cleared: jax.Array | None = with_own_axes(*EPISODE_AXES, default=None)
-    reward_dropped: jax.Array | None = with_own_axes(*EPISODE_AXES, default=None)
-    history: Any = with_own_axes("case", "run", default=None)
-    trajectory: PyTree = with_own_axes(*EPISODE_AXES, default=None)
-    axes: tuple[str, ...] = static_field(default=())
-    stopping: Stopping | None = static_field(default=None)
-    digests: jax.Array | None = with_own_axes("case", default=None)
-    known_metrics: KnownMetrics = KnownMetrics()
-    pool_labels: PyTree = with_own_axes(default=None)
-    traced_first_run: jax.Array | None = with_own_axes(default=None)
-    faults: jax.Array | None = with_own_axes("case", "run", default=None)
-    return_bounds: jax.Array | None = with_own_axes("case", default=None)
-    keyed_as: Any = with_own_axes("case", default=None)
-    labels_by_axis: tuple[tuple[str, tuple[Any, ...]], ...] = static_field(default=())
-    choice: Choice | None = static_field(default=None)
-    chosen_positions: Any = with_own_axes(default=None)
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """The name of each case."""
-        return self.cases.case_names
-
-    @property
-    def groups(self) -> tuple[str, ...]:
-        """The group of each case; "" for none."""
-        return self.cases.case_groups
-
-    @property
-    def seats(self) -> tuple[Seat, ...]:
-        """The agent's seat in each case, or its team."""
-        return self.cases.case_seats
-
-    @property
-    def opponents(self) -> jax.Array:
-        """`[case, run, episode]` who was met, as an index into the whole pool, also in a part of a result."""
-        if self.switches is not None:
-            return self.switches
-        members = self.cases.pool_indices[self.cases.case_members]
-        return jnp.broadcast_to(members[:, None, None], self.returns.shape)
-
-    @property
-    def opponent_names(self) -> tuple[str, ...]:
-        """The name of each member of the pool that `opponents` indexes."""
-        return self.cases.pool_names or tuple(map(str, range(self.cases.pool_size)))
-
-    @property
-    def opponent_labels(self) -> PyTree:
-        """`[member, ...]` the labels of that pool, or None."""
-        if self.pool_labels is not None or self.cases.num_members < self.cases.pool_size:
-            return self.pool_labels
-        members = (*[slice(None)] * (self.returns.ndim - 3), slice(self.cases.pool_size))
-        return jax.tree.map(lambda leaf: leaf[members], self.labels)
-
-    @property
-    def unit(self) -> str:
-        """What the intervals take to be independent: "seed" if there is such an axis, else "run"."""
-        return SEED if SEED in self.axes else "run"
-
     @property
     def axis_labels(self) -> dict[str, tuple[Any, ...]]:
         """The labels of each named axis, outermost first."""
@@ -171,22 +94,24 @@ class Result(struct.PyTreeNode):
     def select(self, /, **labels: Any) -> "Result":
         """Returns a part, by the labels of named axes. One label drops its axis, and a list keeps it.
 
-        Cases are picked by `opponent=` (or `task=` or `agent=`, as the table calls them), `group=` and `seat=`, and
-        consecutive runs by `run=`. Those axes always stay.
+        Cases are picked by `opponent=` (or `task=` or `agent=`, as the table calls them), `group=`, `seat=` and the
+        names of the pool's labels, and consecutive runs by `run=`. Those axes always stay.
         """
         return parts.selected(self, labels)
 
-    def best(self, axis: str, metric: Metric = None) -> "Result":
-        """Returns the entry of `axis` with the highest mean, scored on episodes that had no part in the choice.
+    def best(self, axis: str, metric: Metric = None, *, higher_is_better: bool | None = None) -> "Result":
+        """Returns the entry of `axis` with the best mean, scored on episodes that had no part in the choice.
 
         Each seed chooses its "checkpoint" on half of its runs, and the result holds the other half. Along any other
-        axis, half of the seeds choose for all, and it holds the others. `chosen` then has the labels.
+        axis, half of the seeds choose for all, and it holds the others. `chosen` then has the labels. An invalid
+        episode is refused; under `jit`, it makes the chosen episodes invalid.
 
         Args:
             axis: the name of a leading axis.
             metric: what to choose by in place of the return, as for `scores`.
+            higher_is_better: a named metric needs it, unless that is `success`, `won` or a return.
         """
-        return parts.best_along(self, axis, metric)
+        return parts.best_along(self, axis, metric, higher_is_better)
 
     def relative_to(self, name: str) -> "Result":
         """Returns the result with each case's returns less those of the named case, in the same seat and run.
@@ -195,7 +120,9 @@ class Result(struct.PyTreeNode):
         """
         return sweeps.relative_to(self, name)
 
-    def worst(self, /, count: int = 1, metric: Metric = None, **among: Any) -> list[tuple[int, int, int]]:
+    def worst(
+        self, /, count: int = 1, metric: Metric = None, *, higher_is_better: bool | None = None, **among: Any
+    ) -> list[tuple[int, int, int]]:
         """Returns the `(case, run, episode)` of the worst episodes: invalid ones first, then the lowest returns.
 
         They index this result's arrays, and go to `jaxeval.replay` with this result as `of`.
@@ -203,9 +130,25 @@ class Result(struct.PyTreeNode):
         Args:
             count: the length of the list.
             metric: what to rank by in place of the return, as for `scores`.
+            higher_is_better: as for `best`.
             **among: where to look, as for `select`, such as `group="unseen"`.
         """
-        return episodes.worst_episodes(self, count, metric, among)
+        return episodes.worst_episodes(self, count, metric, higher_is_better, among)
+
+    def worst_cases(
+        self, /, count: int = 1, metric: Metric = None, *, higher_is_better: bool | None = None, **among: Any
+    ) -> list[int]:
+        """Returns the cases with the worst means, as `jaxeval.replay` takes them. `names` says what they are.
+
+        They look worse than they are, since chance helped to pick them. For the figure to report, use `tails`.
+
+        Args:
+            count: the length of the list.
+            metric: what to rank by in place of the return, as for `scores`.
+            higher_is_better: as for `best`.
+            **among: where to look, as for `select`, such as `group="held-out"`.
+        """
+        return episodes.worst_cases(self, count, metric, higher_is_better, among)
 
     def at_checkpoint(self, index: int) -> "Result":
         """Returns the result of one checkpoint, by its position."""
@@ -255,7 +198,7 @@ class Result(struct.PyTreeNode):
             metric: None for the return; the name of a metric or of a field, such as "lengths"; or any array shaped
                 like `returns`.
         """
-        return scores_of(self, metric).by_unit()
+        return jnp.asarray(scores_of(self, metric).by_unit())
 
     def curves(
         self, metric: Metric = None, *, population: bool = False, percentiles: Sequence[float] = ()
@@ -270,13 +213,13 @@ class Result(struct.PyTreeNode):
         """
         scores = scores_of(self, metric, by_episode=True)
         if not (population or len(percentiles)):
-            return average(scores.by_unit(), 1)
+            return jnp.asarray(scores.mean(CASE).by_unit())
         if not all(0 <= one <= 100 for one in percentiles):
             raise BadValue(f"percentiles go from 0 to 100, got {percentiles}.")
         if population:
-            members = scores.overall(population).sources["members"].samples
+            members = jnp.asarray(overall(self, scores, population).by_unit())
         else:
-            members = average(scores.means[:, :, self.cases.grid], (0, 1, 2))
+            members = jnp.asarray(scores.pooled(CASE, self.cases.grid).estimate().estimate)
         return jnp.percentile(members, jnp.asarray(percentiles, float), 0) if len(percentiles) else members
 
     def interval(self, metric: Metric = None, *, population: bool = False, confidence: float = 0.95) -> stats.Interval:
@@ -287,7 +230,7 @@ class Result(struct.PyTreeNode):
             population: treats the pool as a random draw, for a claim about the population that it came from.
             confidence: the level of the interval.
         """
-        return scores_of(self, metric).overall(population).interval(confidence)
+        return overall(self, scores_of(self, metric), population).interval(confidence)
 
     def switch_response(
         self, metric: Metric = None, *, window: int, span: int, confidence: float = 0.95
@@ -326,12 +269,35 @@ class Result(struct.PyTreeNode):
         listed: Any = [metrics] if isinstance(metrics, str) or getattr(metrics, "ndim", 0) >= 3 else metrics
         if not isinstance(listed, Mapping):
             listed = {one if isinstance(one, str) else f"metric {i}": one for i, one in enumerate(listed, start=1)}
-        figures = [("return", scores_of(self, None)), *((name, scores_of(self, one)) for name, one in listed.items())]
+        figures = [(name, [(self, scores_of(self, one))]) for name, one in [("return", None), *listed.items()]]
         arrays = {name: one for name, one in listed.items() if not isinstance(one, str)}
         return Rows(self, population, confidence).table(figures, yardsticks or {}, episode_notes(self, arrays))
 
+    def tails(
+        self,
+        metric: Metric = None,
+        *,
+        percentiles: Sequence[float] = (20, 50),
+        share: float = 0.1,
+        higher_is_better: bool | None = None,
+        population: bool = False,
+        confidence: float = 0.95,
+    ) -> Table:
+        """Returns, for each group of tasks or opponents, the mean, percentiles of their means, and that of the worst.
+
+        Args:
+            metric: as for `scores`.
+            percentiles: from 0 to 100.
+            share: of the tasks, which count as the worst.
+            higher_is_better: as for `best`.
+            population: treats the tasks as a random draw, for a claim about the population that they came from.
+            confidence: the level of the intervals.
+        """
+        self._require_local()
+        return tails_table(self, metric, percentiles, share, higher_is_better, population, confidence)
+
     def to_pandas(self) -> "pandas.DataFrame":
-        """Returns a row for each episode, with a column for each axis, field and metric. `table` has the means."""
+        """Returns a row for each episode, with a column for each axis, label, field and metric."""
         self._require_local()
         return episodes_frame(self)
 

@@ -1,36 +1,21 @@
-"""From the episodes of a result to a mean with its interval: what is averaged, and which draws it depends on."""
+"""Makes `Scores` from the episodes of a result. This is the one place that works out which draws are shared."""
 
 import collections
-import dataclasses
-import functools
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
+from collections.abc import Hashable
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxeval._arguments import is_concrete
-from jaxeval._errors import BadValue
+from jaxeval._arguments import HIGHER_IS_BETTER, is_concrete
+from jaxeval._errors import BadType, BadValue
 from jaxeval._tracing.likeness import tell_apart
 from jaxeval.results import axes
-from jaxeval.results.axes import SEED
-from jaxeval.stats.intervals import (
-    OF_A_SHARE,
-    UNBOUNDED,
-    Bounds,
-    Interval,
-    Source,
-    bounds_of,
-    bounds_of_difference,
-    interval_from_sources,
-    is_outside,
-)
-from jaxeval.stats.moments import average
-from jaxeval.stats.sequences import last_of_sequence
-
-if TYPE_CHECKING:
-    from jaxeval.results.result import Result
+from jaxeval.results.fields import CASE, EPISODE, EPISODE_AXES, ResultFields
+from jaxeval.stats.intervals import OF_A_SHARE, UNBOUNDED, bounds_of, is_outside
+from jaxeval.stats.moments import library_for, mean_over
+from jaxeval.stats.scores import RUN, SEED, Axis, Scores
 
 Metric: TypeAlias = str | jax.Array | None
 """None for the return; the name of a metric or of a field, such as "lengths"; or an array shaped like `returns`."""
@@ -38,117 +23,39 @@ Metric: TypeAlias = str | jax.Array | None
 _FIELDS_AS_METRICS = ("returns", "lengths", "truncated", "invalid", "history_cleared", "reward_dropped")
 
 
-class Mean(NamedTuple):
-    """A mean, with its sources of error by name: "seeds", "runs" and "members".
+def scores_of(result: ResultFields, metric: Metric, *, by_episode: bool = False) -> Scores:
+    """Returns the `[seed, run, case, ...]` means over the episodes. Without seeds, that axis is missing.
 
-    Attributes:
-        is_sequential: whether the number of runs hung on the data, so that only a confidence sequence holds.
+    With `by_episode`, the episodes stay apart, as the axis after the cases. The result's further axes follow. Runs pair
+    up with those of any other scores, which is valid whatever their keys. Seeds pair with none.
     """
-
-    estimate: Any
-    sources: dict[str, Source]
-    bounds: Bounds
-    is_sequential: bool
-
-    def interval(self, confidence: float) -> Interval:
-        if self.is_sequential and list(self.sources) == ["runs"]:
-            return last_of_sequence(self.sources["runs"].samples, confidence, self.bounds)
-        return interval_from_sources(self.estimate, list(self.sources.values()), confidence, self.bounds)
-
-    def less(self, other: "Mean") -> "Mean":
-        """Returns the difference. Runs and members pair up, and seeds never do."""
-        ours, theirs, sources = dict(self.sources), dict(other.sources), dict[str, Source]()
-        for name in ("runs", "members"):
-            if name in ours and name in theirs and len(ours[name].samples) == len(theirs[name].samples):
-                one, another = ours.pop(name), theirs.pop(name)
-                bounds = bounds_of_difference(one.bounds, another.bounds)
-                sources[name] = Source(one.samples - another.samples, bounds, one.is_unit and another.is_unit)
-        for name, one in theirs.items():
-            sources[f"their {name}"] = one._replace(samples=-one.samples, bounds=(-one.bounds[1], -one.bounds[0]))
-        bounds = bounds_of_difference(self.bounds, other.bounds)
-        return Mean(self.estimate - other.estimate, ours | sources, bounds, self.is_sequential or other.is_sequential)
-
-
-@dataclasses.dataclass(frozen=True)
-class Scores:
-    """One metric of a result, averaged over the episodes of each run.
-
-    Attributes:
-        means: `[seed, run, case, ...]`. Without an axis of seeds there is one. Further axes of the result follow.
-        bounds: `[2, 1, case, ...]` the least and the greatest that each can be.
-        shares_key: whether seeds met the same random numbers. It may be traced.
-    """
-
-    result: "Result"
-    means: Any
-    bounds: Any
-    shares_key: Any
-
-    def mapped(self, function: Callable[[Any], Any]) -> Self:
-        """Applies a weighted mean, or a choice of cases, to the means and their bounds alike."""
-        return dataclasses.replace(self, means=function(self.means), bounds=function(self.bounds))
-
-    def by_unit(self) -> jax.Array:
-        """Returns `[unit, case, ...]`: the mean of each seed, or else each run."""
-        return average(self.means, 1) if SEED in self.result.axes else self.means[0]
-
-    def by_case(self) -> Mean:
-        """Returns the `[case, ...]` means."""
-        has_seeds, bounds = SEED in self.result.axes, (self.bounds[0, 0], self.bounds[1, 0])
-        units = self.by_unit()
-        sources = {"seeds" if has_seeds else "runs": Source(units, bounds)}
-        if has_seeds and (not is_concrete(self.shares_key) or self.shares_key):
-            sources["runs"] = Source(average(self.means, 0), bounds, is_unit=False, counts=self.shares_key)
-        return Mean(average(units, 0), sources, bounds, self.result.stopping is not None)
-
-    def overall(self, population: bool = False, cases: np.ndarray | None = None) -> Mean:
-        """Returns the mean over all cases, or over those of a `[seat, member]` grid.
-
-        `population` treats the members as a random draw too.
-        """
-        if not population:
-            part = self if cases is None else self.mapped(functools.partial(jnp.take, indices=cases.ravel(), axis=2))
-            return part.mapped(lambda values: average(values, 2)).by_case()
-        _require_a_sample_of_members(self.result)
-        cases = self.result.cases.grid if cases is None else cases
-        by_member = self.mapped(lambda values: average(values[:, :, cases], 2))
-        identities = _identities(self.result, cases[0])
-        if identities.max() + 1 < len(identities):
-            by_member = by_member.mapped(functools.partial(_mean_by_identity, identities=identities))
-        mean = by_member.mapped(lambda values: average(values, 2)).by_case()
-        # Runs with keys of their own for each case leave their error in the spread of the members.
-        is_shared = self.result.protocol.share_randomness or self.result.protocol.relative_to is not None
-        sources = {
-            name: one._replace(is_unit=False) for name, one in mean.sources.items() if is_shared or name != "runs"
-        }
-        bounds = by_member.bounds[0, 0].min(0), by_member.bounds[1, 0].max(0)
-        members = Source(average(by_member.means, (0, 1)), bounds)
-        return Mean(mean.estimate, sources | {"members": members}, bounds, is_sequential=False)
-
-
-@dataclasses.dataclass(frozen=True)
-class Difference:
-    """The first scores less the second. It has the means of `Scores`."""
-
-    first: Scores
-    second: Scores
-
-    def by_case(self) -> Mean:
-        return self.first.by_case().less(self.second.by_case())
-
-    def overall(self, population: bool = False, cases: np.ndarray | None = None) -> Mean:
-        return self.first.overall(population, cases).less(self.second.overall(population, cases))
-
-
-def scores_of(result: "Result", metric: Metric, *, by_episode: bool = False) -> Scores:
-    """With `by_episode`, the episodes stay apart, as the axis after the cases."""
     axes.require_named(result)
-    values = values_of(result, metric)
-    means, bounds = _means_and_bounds(values, episode_bounds(result, metric), result.axes, by_episode)
-    return Scores(result, means, bounds, seeds_share_key(result))
+    values, bounds = values_of(result, metric), episode_bounds(result, metric)
+    reduce = _means_and_bounds if library_for(values, bounds) is np else _compiled_means_and_bounds
+    means, bounds = reduce(library_for(values, bounds), values, bounds, result.axes, by_episode)
+    labels, (num_cases, num_runs, num_episodes) = axes.labels_of(result), result.returns.shape[-3:]
+    shared_along = {SEED: seeds_share_key(result), CASE: _cases_share_key(result)}
+    own = [Axis(SEED, labels.pop(SEED, ()), object()), Axis(RUN, range(num_runs), RUN, shared_along)]
+    own += [Axis(CASE, range(num_cases)), *[Axis(EPISODE, range(num_episodes))] * by_episode]
+    scores = Scores(means, bounds, (*own, *map(Axis, labels, labels.values())), result.stopping is not None)
+    return scores if SEED in result.axes else scores.select(SEED, 0)
 
 
-def values_of(result: "Result", metric: Metric) -> jax.Array:
+def overall(
+    result: ResultFields, scores: Scores, population: bool | Hashable = False, cases: np.ndarray | None = None
+) -> Scores:
+    """Returns the mean over all cases of a result's scores, or over those of a `[seat, member]` grid.
+
+    With `population`, the members are a random draw too. They pair up with those of other scores that have the same.
+    """
+    if not population:
+        return (scores if cases is None else scores.select(CASE, cases.ravel())).mean(CASE)
+    _require_a_sample_of_members(result)
+    cases = result.cases.grid if cases is None else cases
+    return scores.pooled(CASE, cases).drawn(CASE, _identities(result, cases[0]), ("members", population))
+
+
+def values_of(result: ResultFields, metric: Metric) -> jax.Array:
     """Returns the `[..., case, run, episode, ...]` values of a metric."""
     if metric is None:
         return result.returns
@@ -167,7 +74,7 @@ def values_of(result: "Result", metric: Metric) -> jax.Array:
     return metric
 
 
-def episode_bounds(result: "Result", metric: Metric) -> Any:
+def episode_bounds(result: ResultFields, metric: Metric) -> Any:
     """Returns the least and the greatest value of an episode, as `[2]` or `[..., case, 2]`."""
     stopping, known = result.stopping, result.known_metrics
     name = metric if isinstance(metric, str | None) else ""
@@ -184,7 +91,25 @@ def metric_title(metric: Metric) -> str:
     return "return" if metric is None else metric if isinstance(metric, str) else "metric"
 
 
-def seeds_share_key(result: "Result") -> Any:
+def direction_of(metric: Metric, higher_is_better: bool | None) -> bool | None:
+    """Says whether higher values are better; None if that is unknown. An array is taken to hold scores."""
+    if not isinstance(higher_is_better, bool | None):
+        raise BadType(f"higher_is_better must be True or False, got {higher_is_better!r}.")
+    is_a_score = not isinstance(metric, str) or metric in HIGHER_IS_BETTER
+    return (is_a_score or None) if higher_is_better is None else higher_is_better
+
+
+def sign_of(metric: Metric, higher_is_better: bool | None) -> int:
+    """Returns the factor that makes higher values better."""
+    direction = direction_of(metric, higher_is_better)
+    if direction is None:
+        raise BadValue(
+            f"It is unknown whether more {metric!r} is better. Pass higher_is_better=True, or for a cost, False."
+        )
+    return 1 if direction else -1
+
+
+def seeds_share_key(result: ResultFields) -> Any:
     """Says whether any two seeds were evaluated on the same random numbers. Under `jit` the answer is traced."""
     if SEED not in result.axes:
         return False
@@ -194,7 +119,7 @@ def seeds_share_key(result: "Result") -> Any:
     return (library.diff(ordered, axis=result.axes.index(SEED)) == 0).any()
 
 
-def random_source_of(result: "Result") -> Any:
+def random_source_of(result: ResultFields) -> Any:
     """Returns, for each entry of the leading axes, a word that is equal where the random numbers were."""
     leading = result.returns.shape[:-3]
     first_run = axes.first_run_of(result)
@@ -204,38 +129,49 @@ def random_source_of(result: "Result") -> Any:
     parts = [library.broadcast_to(part, (*leading, part.shape[-1])).astype(np.uint32) for part in parts]
     words = library.concatenate(parts, -1)
     odd_factors = np.random.default_rng(0).integers(2**32, size=words.shape[-1], dtype=np.uint32) | np.uint32(1)
-    return (words * odd_factors).sum(-1, dtype=np.uint32)
+    return (words * library.broadcast_to(odd_factors, words.shape)).sum(-1, dtype=np.uint32)
 
 
 def arranged(values: Any, names: tuple[str, ...]) -> Any:
     """Turns `[..., case, run, episode, ...]` with these leading axes into `[seed, run, case, episode, ...]`."""
     if SEED not in names:
         values, names = values[None], (SEED, *names)
-    names = (*names, *axes.EPISODE_AXES)
+    names = (*names, *EPISODE_AXES)
     first = [names.index(name) for name in (SEED, "run", "case", "episode")]
     return values.transpose(*first, *(axis for axis in range(values.ndim) if axis not in first))
 
 
-@functools.partial(jax.jit, static_argnames=("names", "by_episode"))
-def _means_and_bounds(values: Any, bounds: Any, names: tuple[str, ...], by_episode: bool) -> tuple[Any, Any]:
-    by_case = jnp.broadcast_to(bounds, (*values.shape[: len(names) + 1], 2))
+def _cases_share_key(result: ResultFields) -> bool:
+    if result.protocol.share_randomness or result.protocol.relative_to is not None:
+        return True
+    if result.keyed_as is None or not is_concrete(result.keyed_as):
+        return result.keyed_as is not None
+    return bool((np.diff(np.sort(result.keyed_as)) == 0).any())
+
+
+def _means_and_bounds(library: Any, values: Any, bounds: Any, names: tuple[str, ...], by_episode: bool) -> Any:
+    values, bounds = library.asarray(values), library.asarray(bounds, float)
+    by_case = library.broadcast_to(bounds, (*values.shape[: len(names) + 1], 2))
     by_case = by_case.reshape(*by_case.shape[:-1], *[1] * (values.ndim - len(names) - 1), 2)
     values, low, high = (arranged(one, names) for one in (values, by_case[..., 0], by_case[..., 1]))
     # Bounds that an episode has broken say nothing.
-    is_broken = is_outside(values, (low, high)).any((0, 1, 3), keepdims=True)
-    low, high = jnp.where(is_broken, -jnp.inf, low.min(0)), jnp.where(is_broken, jnp.inf, high.max(0))
-    bounds = jnp.concatenate([low, high])
-    return (values.astype(bounds.dtype), bounds) if by_episode else (average(values, 3), bounds[:, :, :, 0])
+    is_broken = is_outside(values.astype(float), (low, high)).any((0, 1, 3), keepdims=True)
+    low, high = low.min(0, keepdims=True), high.max(0, keepdims=True)
+    bounds = library.stack([library.where(is_broken, -np.inf, low), library.where(is_broken, np.inf, high)])
+    return (values.astype(float), bounds) if by_episode else (mean_over(values, 3), bounds[:, :, :, :, 0])
 
 
-def _require_a_sample_of_members(result: "Result") -> None:
+_compiled_means_and_bounds = jax.jit(_means_and_bounds, static_argnums=(0, 3, 4))
+
+
+def _require_a_sample_of_members(result: ResultFields) -> None:
     if result.protocol.switching is not None:
         raise BadValue("Under switching, cases share their opponents and are no sample of them. Drop population.")
     if len(np.unique(result.cases.pool_indices)) < result.cases.num_members:
         raise BadValue("Each opponent is in several cases. Use population on one agent's part, from by_group().")
 
 
-def _identities(result: "Result", cases: np.ndarray) -> np.ndarray:
+def _identities(result: ResultFields, cases: np.ndarray) -> np.ndarray:
     """Numbers the members of `cases`, so that one that is in several groups has one number.
 
     Members are the same if their weights and code are. Tasks, which may be told their group, are also the same if their
@@ -258,10 +194,3 @@ def _identities(result: "Result", cases: np.ndarray) -> np.ndarray:
         seen[groups[case], traits[case]] += 1
         found.append(numbers.setdefault((traits[case], seen[groups[case], traits[case]]), len(numbers)))
     return np.array(found)
-
-
-def _mean_by_identity(values: Any, identities: np.ndarray) -> jax.Array:
-    """Turns `[seed, run, member, ...]` into `[seed, run, identity, ...]`."""
-    counts = np.bincount(identities)
-    sums = jax.ops.segment_sum(jnp.moveaxis(values, 2, 0), identities, len(counts))
-    return jnp.moveaxis(sums / counts.reshape(-1, *[1] * (values.ndim - 1)), 0, 2)

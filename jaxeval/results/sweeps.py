@@ -1,21 +1,19 @@
 """For studies of robustness: returns beside those of a baseline case."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 
 from jaxeval._errors import BadValue
 from jaxeval.results import axes
+from jaxeval.results.fields import AnyResult
 from jaxeval.results.protocol import Cases
 from jaxeval.stats.intervals import UNBOUNDED, bounds_of_difference
 
-if TYPE_CHECKING:
-    from jaxeval.results.result import Result
 
-
-def relative_to(result: "Result", name: str) -> "Result":
+def relative_to(result: AnyResult, name: str) -> AnyResult:
     """Does `Result.relative_to`."""
     rows = result.cases.grid[:, _baselines(result.cases, str(name))].ravel()
     bounds = result.return_bounds

@@ -1,10 +1,11 @@
 """The table of a result, and its episodes as a frame."""
 
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import jax
 import numpy as np
@@ -14,15 +15,21 @@ from jaxeval._io.extras import import_extra
 from jaxeval._io.table import Column, Table
 from jaxeval._io.text import counted
 from jaxeval.results import axes
+from jaxeval.results.fields import EPISODE_AXES, ResultFields
 from jaxeval.results.notes import interval_notes, unit_text
+from jaxeval.results.parts import labels_by_name
 from jaxeval.results.protocol import Cases, seat_text
-from jaxeval.results.scores import Difference, Scores
+from jaxeval.results.scores import overall
 from jaxeval.stats.intervals import Interval, simultaneous
+from jaxeval.stats.means import Mean
+from jaxeval.stats.scores import Scores
 
 if TYPE_CHECKING:
     import pandas
 
-    from jaxeval.results.result import Result
+
+Figure: TypeAlias = Sequence[tuple[ResultFields, Scores]]
+"""What a column shows: the scores of one result, or those of the first of two minus those of the second."""
 
 
 class _Total(NamedTuple):
@@ -39,7 +46,7 @@ class Rows:
     `population` and `confidence` are as for `Result.interval`.
     """
 
-    result: "Result"
+    result: ResultFields
     population: bool
     confidence: float
 
@@ -76,14 +83,14 @@ class Rows:
         return self.joint_confidence_by_case
 
     def table(
-        self, figures: Sequence[tuple[str, Scores | Difference]], yardsticks: Mapping[str, Any], remarks: Sequence[str]
+        self, figures: Sequence[tuple[str, Figure]], yardsticks: Mapping[str, Any], remarks: Sequence[str]
     ) -> Table:
-        """`figures` are the columns by header. The intervals of a `Difference` hold together."""
+        """`figures` are the columns by header. The intervals of a difference are simultaneous."""
         result, totals = self.result, self.totals
         columns, notes = self._labels(totals), [*interval_notes(result, self.population), *remarks]
-        for header, scores in figures:
-            interval = self._intervals(header, scores, totals)
-            columns.append(Column(header, interval.estimate, interval.low, interval.high))
+        for header, figure in figures:
+            interval = self._intervals(header, figure, totals)
+            columns.append(Column.of(header, interval))
             notes += spread_notes(header, interval)
         if self.population and any(total.cases.shape[1] == 1 for total in totals):
             notes.append(f"A mean of one {result.cases.noun} has no interval for the population.")
@@ -91,10 +98,18 @@ class Rows:
             values = _per_case(header, given, result.cases)
             each = np.full(len(columns[0].values), values.mean()) if axes.further_axes(result) else values
             columns.append(Column(str(header), np.hstack([each, [values[total.cases].mean() for total in totals]])))
-        sizes = " x ".join(map(counted, result.returns.shape, (*result.axes, *axes.EPISODE_AXES)))
+        sizes = " x ".join(map(counted, result.returns.shape, (*result.axes, *EPISODE_AXES)))
         title = f"{result.protocol.agent} on {result.protocol.env}: {sizes}"
         unit = unit_text(result, self.population)
         return Table(title, tuple(columns), tuple(notes), self.confidence, unit, len(totals))
+
+    def by_case(self, figure: Figure) -> Mean:
+        return functools.reduce(Mean.minus, (scores.estimate() for _, scores in figure))
+
+    def overall(self, figure: Figure, cases: np.ndarray | None = None) -> Mean:
+        """Returns the mean over all cases, or over a `[seat, member]` grid of them."""
+        means = (overall(result, scores, self.population, cases).estimate() for result, scores in figure)
+        return functools.reduce(Mean.minus, means)
 
     def _labels(self, totals: list[_Total]) -> list[Column]:
         if further := axes.further_axes(self.result):
@@ -107,23 +122,23 @@ class Rows:
                 columns.append(Column(header, [*map(str, labels), *(one.labels.get(header, "all") for one in totals)]))
         return columns
 
-    def _intervals(self, header: str, scores: Scores | Difference, totals: list[_Total]) -> Any:
+    def _intervals(self, header: str, figure: Figure, totals: list[_Total]) -> Any:
         """Returns the `[row]` intervals of one column, as an `Interval` of NumPy arrays."""
         further = axes.further_axes(self.result)
-        entries = scores.overall(self.population) if further else scores.by_case()
-        if entries.estimate.ndim > max(len(further), 1):
+        entries = self.overall(figure) if further else self.by_case(figure)
+        if np.ndim(entries.estimate) > max(len(further), 1):
             raise BadValue(f"The metric {header!r} is not one number an episode. Use result.interval for it.")
-        level = self.joint_confidence if isinstance(scores, Difference) else self.confidence
+        level = self.joint_confidence if len(figure) > 1 else self.confidence
         parts = [entries.interval(level)]
-        parts += [scores.overall(self.population, total.cases).interval(level) for total in totals[:-1]]
-        parts += [scores.overall(self.population).interval(self.confidence) for _ in totals[-1:]]
+        parts += [self.overall(figure, total.cases).interval(level) for total in totals[:-1]]
+        parts += [self.overall(figure).interval(self.confidence) for _ in totals[-1:]]
         return jax.tree.map(lambda *leaves: np.hstack([*map(np.ravel, leaves)]), *parts)
 
 
 def spread_notes(header: str, interval: Interval, entry: str = "row") -> list[str]:
     """Says where a figure never varied, and what its interval is then."""
     is_exact = np.asarray(interval.low) == np.asarray(interval.high)
-    no_spread, is_withheld, notes = np.asarray(interval.no_spread) & ~is_exact, np.isnan(interval.low), []
+    no_spread, is_withheld, notes = np.asarray(interval.no_spread) & ~is_exact, np.isnan(np.asarray(interval.low)), []
     if count := np.sum(no_spread & ~is_withheld):
         where = counted(count, entry)
         notes.append(f"No spread: {header} never varied in {where}. Its bounds give the interval there.")
@@ -133,7 +148,7 @@ def spread_notes(header: str, interval: Interval, entry: str = "row") -> list[st
     return notes
 
 
-def episodes_frame(result: "Result") -> "pandas.DataFrame":
+def episodes_frame(result: ResultFields) -> "pandas.DataFrame":
     """Does `Result.to_pandas`."""
     axes.require_named(result)
     pandas, cases, shape = import_extra("pandas", "pandas"), result.cases, result.returns.shape
@@ -147,6 +162,8 @@ def episodes_frame(result: "Result") -> "pandas.DataFrame":
     columns += [("case" if cases.noun in result.axes else cases.noun, labelled(cases.case_names, case))]
     columns += [("group", labelled(cases.case_groups, case)), ("seat", labelled(cases.case_seats, case))]
     columns += [("run", run), ("episode", episode)]
+    if result.switches is not None:
+        columns.append(("met", labelled(result.opponent_names, np.ravel(result.switches).clip(0, cases.pool_size - 1))))
     fields = {
         "return": result.returns,
         "length": result.lengths,
@@ -154,13 +171,15 @@ def episodes_frame(result: "Result") -> "pandas.DataFrame":
         "invalid": result.invalid,
     }
     columns += [(name, np.ravel(values)) for name, values in fields.items()]
-    taken = {name for name, _ in columns}
-    for name, values in result.metrics.items():
-        header = f"metrics/{name}" if name in taken else name
-        for index in np.ndindex(values.shape[len(shape) :]):
-            columns.append((f"{header}{list(index) or ''}", np.ravel(values[(..., *index)])))
-    headers, arrays = zip(*columns, strict=True)
-    return pandas.DataFrame(dict(enumerate(arrays))).set_axis(headers, axis="columns")
+    labels = {name: np.asarray(values)[(*leading, case)] for name, values in labels_by_name(result).items()}
+    metrics = {name: np.reshape(one, (len(case), *one.shape[len(shape) :])) for name, one in result.metrics.items()}
+    for folder, arrays in (("metrics", metrics), ("labels", labels)):
+        taken = {name for name, _ in columns}
+        for name, values in arrays.items():
+            header = f"{folder}/{name}" if name in taken else name
+            columns += [(f"{header}{list(at) or ''}", values[(..., *at)]) for at in np.ndindex(values.shape[1:])]
+    headers, contents = zip(*columns, strict=True)
+    return pandas.DataFrame(dict(enumerate(contents))).set_axis(headers, axis="columns")
 
 
 def _per_case(header: str, given: Any, cases: Cases) -> np.ndarray:

@@ -27,6 +27,11 @@ def unless_nan(estimate: jax.Array, scores: jax.Array) -> jax.Array:
     return jnp.where(jnp.isnan(scores).any((0, 1)), jnp.nan, estimate)
 
 
+def half_wins(ours: jax.Array, theirs: jax.Array) -> jax.Array:
+    """Returns 1 where ours is higher, and a half for a tie."""
+    return jnp.where(ours > theirs, 1.0, jnp.where(ours == theirs, 0.5, 0.0)).astype(ours.dtype)
+
+
 @jax.jit
 def mean(scores: ArrayLike) -> jax.Array:
     """Returns the mean of the task means of `[run, task, ...]` scores."""
@@ -52,7 +57,7 @@ def iqm(scores: ArrayLike) -> jax.Array:
 @jax.jit
 def optimality_gap(scores: ArrayLike, gamma: ArrayLike = 1.0) -> jax.Array:
     """Returns the mean amount by which `[run, task, ...]` scores fall short of `gamma`."""
-    return mean(jnp.maximum(gamma - as_scores(scores), 0))
+    return mean(jnp.maximum(as_float(gamma) - as_scores(scores), 0))
 
 
 @jax.jit
@@ -69,7 +74,7 @@ def probability_of_improvement(x: ArrayLike, y: ArrayLike) -> jax.Array:
 
     def on_one_task(ours: jax.Array, theirs: jax.Array) -> jax.Array:
         if len(theirs) <= 64:  # Comparing all pairs beats a sort here, which matters in a bootstrap.
-            return jnp.mean((ours[:, None] > theirs) / 2 + (ours[:, None] >= theirs) / 2)
+            return jnp.mean(half_wins(ours[:, None], theirs[None]))
         theirs = jnp.sort(theirs)
         return average(jnp.searchsorted(theirs, ours) + jnp.searchsorted(theirs, ours, "right")) / (2 * len(theirs))
 
@@ -87,7 +92,7 @@ def performance_profile(scores: ArrayLike, thresholds: ArrayLike, *, of_task_mea
         of_task_means: counts the means of the tasks in place of all scores.
     """
     values = average(as_scores(scores), 0)[None] if of_task_means else as_scores(scores)
-    levels = jnp.asarray(thresholds)
+    levels = jnp.asarray(thresholds).astype(values.dtype)
     if levels.ndim != 1:
         raise BadValue(f"thresholds must be a list of numbers, got shape {levels.shape}.")
     shares = jax.lax.map(lambda level: jnp.mean(values > level, (0, 1), values.dtype), levels, batch_size=16)

@@ -14,16 +14,13 @@ from jax.typing import ArrayLike
 
 from jaxeval._arguments import is_concrete
 from jaxeval._errors import BadValue
-from jaxeval.stats.moments import as_float, average, deviation
+from jaxeval.stats.moments import as_float, average, deviation, library_for, mean_over
 
 Bounds: TypeAlias = tuple[Any, Any]
 """The least and the greatest value that is possible. Either may be infinite."""
 
 UNBOUNDED = (-math.inf, math.inf)
 OF_A_SHARE = (0.0, 1.0)
-
-# NumPy is done with so many in milliseconds, where JAX compiles for a third of a second for each new shape.
-_MOST_SAMPLES_FOR_NUMPY = 2**18
 
 
 class Interval(struct.PyTreeNode):
@@ -57,12 +54,14 @@ class Source(NamedTuple):
         bounds: those of a sample.
         is_unit: whether these are the mean's units. Any other source only adds the error that it shows.
         counts: false where its error is already in another source. It may be traced.
+        is_normal: whether the samples stand in for a mean and a deviation, and so get Student's plain interval.
     """
 
     samples: Any
     bounds: Bounds = UNBOUNDED
     is_unit: Any = True
     counts: Any = True
+    is_normal: bool = False
 
 
 def mean_interval(samples: ArrayLike, confidence: float = 0.95, *, bounds: Bounds | None = None) -> Interval:
@@ -83,7 +82,7 @@ def mean_interval(samples: ArrayLike, confidence: float = 0.95, *, bounds: Bound
 def interval_of_mean(samples: ArrayLike, confidence: float, bounds: Bounds = UNBOUNDED) -> Interval:
     """As `mean_interval`, with bounds that broadcast against one sample."""
     samples = as_samples(samples)
-    return interval_from_sources(average(samples, 0), [Source(samples, bounds)], confidence, bounds)
+    return interval_from_sources(mean_over(samples, 0), [Source(samples, bounds)], confidence, bounds)
 
 
 def interval_from_sources(estimate: Any, sources: Sequence[Source], confidence: float, bounds: Bounds) -> Interval:
@@ -96,7 +95,7 @@ def interval_from_sources(estimate: Any, sources: Sequence[Source], confidence: 
     quantiles = [(t_quantile(count, level), t_quantile(count + 1, level)) for count in counts]
     unseen = [unseen_share(count, confidence) for count in counts]
     arguments = estimate, list(sources), quantiles, unseen, bounds
-    solve = _interval_by_numpy if all(map(_suits_numpy, jax.tree.leaves(arguments))) else _compiled_interval
+    solve = _interval_by_numpy if library_for(*jax.tree.leaves(arguments)) is np else _compiled_interval
     return solve(*arguments)
 
 
@@ -132,7 +131,8 @@ def t_quantile(count: float, level: float) -> float:
 
 def bounds_of(samples: ArrayLike, given: Bounds | None = None) -> Bounds:
     """Returns the bounds that a user has given, or else those that the dtype shows."""
-    return checked_bounds(given) or (OF_A_SHARE if jnp.asarray(samples).dtype == bool else UNBOUNDED)
+    dtype = samples.dtype if hasattr(samples, "dtype") else jnp.asarray(samples).dtype
+    return checked_bounds(given) or (OF_A_SHARE if dtype == np.bool_ else UNBOUNDED)
 
 
 def bounds_of_difference(first: Bounds, second: Bounds) -> Bounds:
@@ -159,15 +159,10 @@ def is_outside(values: Any, bounds: Bounds) -> Any:
     return (values < low - 1e-5 * (1e-2 + abs(low))) | (values > high + 1e-5 * (1e-2 + abs(high)))
 
 
-def _suits_numpy(leaf: Any) -> bool:
-    is_spread_out = isinstance(leaf, jax.Array) and is_concrete(leaf) and len(leaf.sharding.device_set) > 1
-    return is_concrete(leaf) and not is_spread_out and np.size(leaf) <= _MOST_SAMPLES_FOR_NUMPY
-
-
 def _interval_by_numpy(estimate: Any, *others: Any) -> Interval:
     def widened(leaf: Any) -> np.ndarray:
         array = np.asarray(leaf)
-        return array if array.dtype == bool else array.astype(float)
+        return array if array.dtype == np.bool_ else array.astype(float)
 
     with np.errstate(all="ignore"):
         found = _interval(np, *jax.tree.map(widened, (estimate, *others)))
@@ -180,16 +175,17 @@ def _interval(
     library: Any, estimate: Any, sources: list[Source], quantiles: list[Any], unseen: list[float], bounds: Bounds
 ) -> Interval:
     """`library` is `jax.numpy`, or NumPy with arrays of float64."""
-    are_flat = [library.all(one.samples == one.samples[0], 0) & (len(one.samples) > 1) for one in sources]
+    are_flat = [library.all(one.samples == one.samples[:1], 0) & (len(one.samples) > 1) for one in sources]
     others_vary = no_spread = library.zeros(library.shape(estimate), bool)
     for source, is_flat in zip(sources, are_flat, strict=True):
         others_vary = others_vary | (~is_flat & source.counts & library.logical_not(source.is_unit))
 
     below = above = library.zeros_like(estimate)
     for source, is_flat, ts, share in zip(sources, are_flat, quantiles, unseen, strict=True):
-        samples, (floor, ceiling) = source.samples, source.bounds
+        samples = source.samples
+        floor, ceiling = (library.broadcast_to(end, samples.shape[1:]) for end in source.bounds)
         shows_nothing = is_flat & source.is_unit & ~others_vary
-        margins = library.where(is_flat, 0, _margins(library, samples, source.bounds, *ts))
+        margins = library.where(is_flat, 0, _margins(library, source._replace(bounds=(floor, ceiling)), *ts))
         to_the_bounds = library.stack([samples[0] - floor, ceiling - samples[0]])
         margins = library.where(shows_nothing, share * to_the_bounds, margins)
         margins = library.where(source.counts, margins, 0)
@@ -197,29 +193,31 @@ def _interval(
         no_spread = no_spread | shows_nothing
 
     unknown = library.where(library.isfinite(below + above), 0, library.nan)
-    low = library.minimum(library.maximum(estimate - below, bounds[0]), estimate)
-    high = library.maximum(library.minimum(estimate + above, bounds[1]), estimate)
+    floor, ceiling = (library.broadcast_to(end, library.shape(estimate)) for end in bounds)
+    low = library.minimum(library.maximum(estimate - below, floor), estimate)
+    high = library.maximum(library.minimum(estimate + above, ceiling), estimate)
     return Interval(estimate, low + unknown, high + unknown, no_spread)
 
 
 _compiled_interval = jax.jit(functools.partial(_interval, jnp))
 
 
-def _margins(library: Any, samples: Any, bounds: Bounds, t: float, t_with_one_more: float) -> jax.Array:
+def _margins(library: Any, source: Source, t: float, t_with_one_more: float) -> jax.Array:
     """Returns how far the `[2, ...]` ends lie below and above the mean.
 
     Each is Student's, or if that is further, Student's after one more sample like the most extreme on that side.
     """
+    samples, bounds = source.samples, source.bounds
     count, least, greatest = len(samples), samples.min(0), samples.max(0)
     if library is np:
         mean, spread = samples.mean(0), samples.std(0) * math.sqrt(count / max(count - 1, 1))
     else:
         mean, spread = average(samples, 0), deviation(samples, ddof=1)
     # Where most samples tie at one end, they say nothing of that side. A rare outcome may be as large as on the other.
-    lowest = library.where(library.mean(samples == least, 0) > 0.5, least - (greatest - least), least)
-    highest = library.where(library.mean(samples == greatest, 0) > 0.5, greatest + (greatest - least), greatest)
+    lowest = library.where(library.mean(samples == least[None], 0) > 0.5, least - (greatest - least), least)
+    highest = library.where(library.mean(samples == greatest[None], 0) > 0.5, greatest + (greatest - least), greatest)
     gaps = library.stack([mean - library.maximum(lowest, bounds[0]), library.minimum(highest, bounds[1]) - mean])
 
-    spread_with_one_more = library.hypot(spread * math.sqrt(1 - 1 / count), gaps / math.sqrt(count + 1))
+    spread_with_one_more = library.hypot(spread[None] * math.sqrt(1 - 1 / count), gaps / math.sqrt(count + 1))
     with_one_more = gaps / (count + 1) + t_with_one_more * spread_with_one_more / math.sqrt(count + 1)
-    return library.maximum(t * spread / math.sqrt(count), with_one_more)
+    return library.maximum(t * spread[None] / math.sqrt(count), library.where(source.is_normal, 0, with_one_more))

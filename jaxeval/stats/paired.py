@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jaxeval._errors import BadValue
-from jaxeval.stats.aggregates import as_scores, mean, unless_nan
+from jaxeval.stats.aggregates import as_scores, half_wins, mean, unless_nan
 from jaxeval.stats.intervals import Interval, bounds_of, bounds_of_difference, interval_of_mean
 from jaxeval.stats.moments import as_float
 
@@ -19,7 +19,7 @@ def paired_difference(x: ArrayLike, y: ArrayLike, confidence: float = 0.95) -> I
 def paired_win_rate(x: ArrayLike, y: ArrayLike) -> jax.Array:
     """Returns the share of `[run, task]` pairs in which `x` beats `y`. A tie counts half."""
     x, y = map(as_scores, _paired(x, y))
-    return unless_nan(unless_nan(mean((x > y) / 2 + (x >= y) / 2), x), y)
+    return unless_nan(unless_nan(mean(half_wins(x, y)), x), y)
 
 
 def _paired(x: ArrayLike, y: ArrayLike) -> tuple[jax.Array, jax.Array]:

@@ -68,7 +68,8 @@ def lower_tail_mean(scores: ArrayLike, share: float = 0.25) -> jax.Array:
         raise BadValue(f"share must be above 0 and at most 1, got {share}.")
     scores = as_scores(scores)
     count = share * scores.shape[1]
-    tail = jnp.sort(average(scores, 0), 0)[: math.ceil(count)]
+    # A bootstrap sees that `top_k` chooses among tasks, and allows for that.
+    tail = -jnp.moveaxis(jax.lax.top_k(-jnp.moveaxis(average(scores, 0), 0, -1), math.ceil(count))[0], -1, 0)
     whole, last = average(tail, 0), tail[-1]
     excess = (len(tail) - count) / count
     return unless_nan(whole + jnp.where(jnp.isfinite(whole), excess * (whole - last), 0), scores)
@@ -83,6 +84,6 @@ def _per_task(name: str, given: ArrayLike, scores: jax.Array) -> jax.Array | np.
     values = as_float(given) if isinstance(given, jax.core.Tracer) else np.asarray(given, float)
     if values.shape not in ((), scores.shape[1:2]):
         raise BadValue(f"{name} has shape {values.shape}. Give one number, or one for each of {scores.shape[1]} tasks.")
-    if not _traced(values) and len(missing := np.flatnonzero(~np.isfinite(values))):
+    if not _traced(values) and len(missing := np.flatnonzero(~np.isfinite(np.asarray(values)))):
         raise BadValue(f"{name} is missing for task {missing[0]}. Give every task a finite value, or leave it out.")
-    return values.reshape(-1, *[1] * (scores.ndim - 2))
+    return values.reshape(1, -1, *[1] * (scores.ndim - 2))

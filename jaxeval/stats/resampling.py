@@ -16,7 +16,7 @@ from jaxeval._tracing.programs import Program, traced
 from jaxeval.stats.aggregates import as_scores, iqm, probability_of_improvement
 from jaxeval.stats.counting import FEW_RUNS, improvement_by_counts, iqm_by_counts
 from jaxeval.stats.draws import draw_indices, split_key
-from jaxeval.stats.extremes import chooses_tasks, widened_for_choice
+from jaxeval.stats.extremes import chooses_tasks, interval_for_choice
 from jaxeval.stats.intervals import Interval, upper_level
 from jaxeval.stats.replicates import (
     as_share,
@@ -69,8 +69,8 @@ def bootstrap(
         paired: applies the same draws to every array of a tuple, as for agents evaluated with one key.
         resample_tasks: draws the tasks too, for a claim about the population that they came from.
         method: "percentile" is the quantiles of the replicates, and "basic" their reflection in the estimate. Both
-            are too narrow for few runs, which "stretched" makes up for. It also allows for the choice that `worst_case`
-            and `lower_tail_mean` make, and gives no interval where the replicates never varied.
+            are too narrow for few runs, which "stretched" makes up for. It also allows for a choice among task means
+            by a minimum, a maximum or `top_k`, and gives no interval where the replicates never varied.
 
     Example:
         ```python
@@ -115,12 +115,12 @@ def _bootstrap(
     intervals = [
         _interval(*pair, _num_units(samples, scheme), scheme) for pair in zip(estimates, replicates, strict=True)
     ]
-    for index in np.flatnonzero(chooses_tasks(statistic)).tolist() if scheme.method == "stretched" else ():
+    for index in np.flatnonzero(chooses_tasks(statistic, samples)).tolist() if scheme.method == "stretched" else ():
 
         def one_array(*scores: jax.Array, index: int = index) -> jax.Array:
             return jax.tree.leaves(statistic(*scores))[index]
 
-        intervals[index] = widened_for_choice(intervals[index], one_array, samples, scheme.confidence)
+        intervals[index] = _allowing_for_choice(intervals[index], one_array, samples, scheme)
     return jax.tree.unflatten(structure, intervals)
 
 
@@ -174,6 +174,19 @@ def _interval(estimate: jax.Array, replicates: jax.Array, num_units: int, scheme
     else:
         found = percentile_interval(estimate, replicates, level)
     return found if num_units > 1 else withheld(found).replace(no_spread=jnp.zeros_like(found.no_spread))
+
+
+def _allowing_for_choice(
+    found: Interval, statistic: Callable[..., jax.Array], samples: tuple[jax.Array, ...], scheme: _Scheme
+) -> Interval:
+    """The replicates are as biased as the estimate. They only add the error of drawing the tasks."""
+    if min(map(len, samples)) < 2:
+        return withheld(found)
+    own = interval_for_choice(statistic, samples, scheme.confidence, scheme.whole_rows)
+    if not scheme.resample_tasks:
+        return own
+    margins = [jnp.hypot(own.estimate - a, own.estimate - b) for a, b in ((own.low, found.low), (own.high, found.high))]
+    return own.replace(low=own.estimate - margins[0], high=own.estimate + margins[1])
 
 
 def _shortcut(statistic: Callable[..., Any], samples: tuple[jax.Array, ...]) -> Callable[..., Any] | None:

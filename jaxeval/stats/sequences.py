@@ -69,23 +69,25 @@ def _moments(samples: jax.Array) -> Moments:
 def _running_moments(samples: jax.Array, bounds: Bounds) -> Moments:
     samples = jnp.where(is_outside(samples, bounds), jnp.nan, samples)
     counts = jnp.arange(1, len(samples) + 1, dtype=samples.dtype).reshape(-1, *[1] * (samples.ndim - 1))
-    offsets = samples - samples[0]
+    offsets = samples - samples[:1]
     means = running_mean(offsets, 0)
     # Welford's terms are never negative, so their sum loses no digits.
     squares = jnp.cumsum((offsets - jnp.concatenate([means[:1], means[:-1]])) * (offsets - means), 0)
-    return Moments(counts, samples[0] + means, squares / counts, jax.lax.cummin(samples), jax.lax.cummax(samples))
+    return Moments(counts, samples[:1] + means, squares / counts, jax.lax.cummin(samples), jax.lax.cummax(samples))
 
 
 @jax.jit
 def _interval(moments: Moments, risk: float, bounds: Bounds) -> Interval:
     """Without bounds it is asymptotic. If a few samples make up the spread, their range serves as bounds too."""
-    count, mean, variance = moments.size, moments.mean, moments.variance
+    mean, variance = moments.mean, moments.variance
+    count, *ends = (jnp.broadcast_to(jnp.asarray(one, mean.dtype), mean.shape) for one in (moments.size, *bounds))
+    bounds = ends[0], ends[1]
     is_bounded = jnp.isfinite(bounds[1] - bounds[0])
     radius = jnp.where(is_bounded, 0, _asymptotic_radius(count, variance, risk))
     largest_gap = jnp.maximum(moments.greatest - mean, mean - moments.least)
     bets = is_bounded | (_MANY_EVENTS * largest_gap**2 > count * variance)
-    ends = jnp.where(is_bounded, bounds[0], moments.least), jnp.where(is_bounded, bounds[1], moments.greatest)
-    low, high = jnp.where(bets, jnp.stack(_betting(count, mean, variance, risk, ends)), mean)
+    seen = jnp.where(is_bounded, bounds[0], moments.least), jnp.where(is_bounded, bounds[1], moments.greatest)
+    low, high = jnp.where(bets, jnp.stack(_betting(count, mean, variance, risk, seen)), mean)
     low = jnp.maximum(jnp.minimum(low, mean - radius), bounds[0])
     high = jnp.minimum(jnp.maximum(high, mean + radius), bounds[1])
     unknown = jnp.where(jnp.isfinite(mean), 0, jnp.nan)
@@ -107,7 +109,8 @@ def _betting(count: Any, mean: Any, variance: Any, risk: float, bounds: Bounds) 
     Fan, Grama and Liu (2015) bounds each from below by the sample's mean and variance alone.
     """
     width = bounds[1] - bounds[0]
-    means, spread = jnp.clip(jnp.stack([mean - bounds[0], bounds[1] - mean]) / width, 0, 1), variance / width**2
+    means = jnp.clip(jnp.stack([mean - bounds[0], bounds[1] - mean]) / width[None], 0, 1)
+    count, spread = count[None], (variance / width**2)[None]
 
     def halve(_: Any, ends: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         candidate = (ends[0] + ends[1]) / 2

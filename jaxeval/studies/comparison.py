@@ -1,21 +1,17 @@
 """Two methods of a study side by side."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
 
 from jaxeval._io.table import Column, ShownAsTable, Table
 from jaxeval.stats.intervals import Interval, simultaneous
-from jaxeval.stats.replicates import as_share
 from jaxeval.studies import aggregates
-from jaxeval.studies.bootstrap import Sample, improvement
-from jaxeval.studies.tables import seeds_text, stacked, study_notes
-
-if TYPE_CHECKING:
-    from jaxeval.studies.study import Study
+from jaxeval.studies.aggregates import NO_FIGURE, chance_of_beating
+from jaxeval.studies.grid import Grid
+from jaxeval.studies.tables import seeds_text, stacked, step_columns, study_notes
 
 
 class OnOneGame(NamedTuple):
@@ -30,63 +26,54 @@ class StudyComparison(ShownAsTable):
     """The first method against the second. Their seeds are independent. Print it for a table.
 
     Attributes:
-        improvement: the chance that a seed of the first beats one of the second, on a random game. A tie counts half.
-        by_game: each game's `difference` of mean scores, and its `improvement`. Those of all games hold together.
+        by_game: each game's `difference` of mean scores, and its `improvement`. Their intervals are simultaneous.
     """
 
-    improvement: Interval
     by_game: dict[str, OnOneGame]
-    _difference: Interval | None
-    _study: "Study"
+    _overall: OnOneGame
+    _grid: Grid
     _table: Table
 
     @property
     def difference(self) -> Interval:
-        """The aggregate of the first less that of the second. For several games it needs bounds."""
-        self._study._require_one_scale()
-        assert self._difference is not None
-        return self._difference
+        """The aggregate of the first minus that of the second. For several games it needs bounds."""
+        self._grid.require_one_scale()
+        return self._overall.difference
+
+    @property
+    def improvement(self) -> Interval:
+        """The chance that a seed of the first beats one of the second, on a random game. A tie counts half."""
+        for game in self._grid.games:
+            self._grid.sign(game)
+        return self._overall.improvement
 
     def table(self) -> Table:
         """Returns both figures for each game, and overall."""
         return self._table
 
     @classmethod
-    def of(cls, study: "Study", methods: tuple[str, str], statistic: Any, checkpoint: Any, confidence: float) -> Self:
-        samples = [study._sample(method, checkpoint) for method in methods]
-        level, by_game = simultaneous(confidence, len(study.games)), {}
-        for game in study.games:
-            ours, theirs = (sample.cells[game] for sample in samples)
-            difference = ours.mean(normalized=True).less(theirs.mean(normalized=True)).interval(level)
-            alone = [Sample(method, {game: cell}) for method, cell in zip(methods, (ours, theirs), strict=True)]
-            by_game[game] = OnOneGame(
-                jax.tree.map(lambda leaf: np.asarray(leaf)[0], difference), chance_of_beating(alone, level)
-            )
-
-        overall = study._aggregate(list(methods), statistic, checkpoint, confidence) if study._has_one_scale else None
-        chance = chance_of_beating(samples, confidence)
-        nothing = chance.replace(estimate=np.nan, low=np.nan, high=np.nan)
-        differences, chances = map(stacked, zip(*by_game.values(), (overall or nothing, chance), strict=True))
-        columns = (
-            Column("game", [*study.games, "all"]),
-            Column("difference", differences.estimate, differences.low, differences.high),
-            Column("improvement", chances.estimate, chances.low, chances.high),
-        )
-        notes = [
-            f"Improvement is the chance that a seed of {methods[0]} beats one of {methods[1]}. The intervals of "
-            "the games are widened so that they hold all together.",
-            *([f"The last difference is that of the {aggregates.title_of(statistic)}."] if overall else []),
-            *study_notes(study, samples, methods),
-        ]
-        title = f"{methods[0]} less {methods[1]}: {'normalised ' if study._is_normalized else ''}{study._metric}"
-        return cls(
-            chance, by_game, overall, study, Table(title, columns, tuple(notes), confidence, seeds_text(samples), 1)
+    def of(cls, grid: Grid, methods: tuple[str, str], statistic: Any, checkpoint: Any, confidence: float) -> Self:
+        points, level = grid.at(checkpoint, methods), simultaneous(confidence, len(grid.games))
+        has_direction = all(grid.direction(game, normalized=True) is not None for game in grid.games)
+        by_game = dict.fromkeys(grid.games, OnOneGame(NO_FIGURE, NO_FIGURE))
+        for game in (game for game in grid.games if all(game in own for own in points.values())):
+            ours, theirs = (own[game].scores.estimate() for own in points.values())
+            chance = chance_of_beating(grid, points, level, [game]) if has_direction else NO_FIGURE
+            by_game[game] = OnOneGame(jax.device_get(ours.minus(theirs).interval(level)), chance)
+        overall = OnOneGame(
+            aggregates.interval_of(grid, points, statistic, confidence) if grid.has_one_scale else NO_FIGURE,
+            chance_of_beating(grid, points, confidence) if has_direction else NO_FIGURE,
         )
 
-
-def chance_of_beating(samples: Sequence[Sample], confidence: float) -> Interval:
-    """Returns the probability of improvement of the first method over the second."""
-    num_scores = min(sum(game.size for game in sample.scores) for sample in samples)
-    num_units = min(sum(draw.num_units for draw in sample.resampled[1].values()) for sample in samples)
-    found = improvement(*samples).interval(confidence)
-    return jax.device_get(as_share(found, num_scores, confidence, min(num_units, num_scores)))
+        differences, chances = map(stacked, zip(*by_game.values(), overall, strict=True))
+        columns = [Column(grid.by, [*grid.games, "all"]), Column.of("difference", differences)]
+        notes = ["The intervals of the games are simultaneous (Bonferroni)."]
+        if has_direction:
+            columns.append(Column.of("improvement", chances))
+            notes.insert(0, f"Improvement is the chance that a seed of {methods[0]} beats one of {methods[1]}.")
+        if np.isfinite(overall.difference.estimate):
+            notes.append(f"The last difference is that of the {aggregates.title_of(statistic)}.")
+        columns += step_columns(grid, points, checkpoint, num_totals=1).values()
+        title = f"{methods[0]} minus {methods[1]}: {'normalised ' * grid.is_normalized}{grid.title}"
+        table = Table(title, tuple(columns), (*notes, *study_notes(grid, points)), confidence, seeds_text(points), 1)
+        return cls(by_game, overall, grid, table)

@@ -1,129 +1,85 @@
-"""Makes a study from the result files that many jobs have left behind."""
+"""Makes a study from files: results in folders, CSV tables, marl-eval's JSON, or a saved study."""
 
-import glob
+import dataclasses
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from jaxeval._errors import BadValue
-from jaxeval.results.axes import CHECKPOINT, SEED
-from jaxeval.results.joining import stack
-from jaxeval.results.result import Result, load_result
-from jaxeval.studies.study import Study, about
+from jaxeval._errors import BadType, BadValue
+from jaxeval._io.inputs import PathLike, open_text, parse_json
+from jaxeval._io.rows import csv_columns
+from jaxeval._tracing.checks import allowing_nans
+from jaxeval.studies import files
+from jaxeval.studies.folders import source_of_folders
+from jaxeval.studies.frames import KEYS, Source, source_of
+from jaxeval.studies.marl_eval import source_of_marl_eval
+from jaxeval.studies.sources import grid_of
+from jaxeval.studies.study import Study
 
-_PLACEHOLDERS = ("method", "game", SEED, CHECKPOINT)
-_NUMBER = r"\d+(?:\.\d+)?(?:e\+?\d+)?"
+_MOST_MEBIBYTES = 1024
+_TABLES = (".csv", ".tsv", ".txt")
 
 
+@allowing_nans()
 def load_study(
-    pattern: str | os.PathLike[str], *, bounds: Any = None, metric: str | None = None, allow_unlike: bool = False
+    pattern: PathLike | Sequence[PathLike],
+    *,
+    bounds: Any = None,
+    metric: str | None = None,
+    higher_is_better: bool | None = None,
+    trained_apart: bool | None = None,
+    by: str = "game",
+    allow_unlike: bool = False,
 ) -> Study:
-    """Reads every result whose path fits a pattern, or a file from `Study.save`. The options are those of `Study`.
+    """Reads the results whose paths fit a pattern, a table of scores, or a file from `Study.save`.
 
     Args:
         pattern: such as "runs/{method}/{game}/{seed}.npz". It may also have `{checkpoint}`, and `*` for any text. The
             files themselves may hold the seeds or the checkpoints, as named axes. Without `{method}` or `{game}`, the
-            class of the agent or the name of the game stands in.
-        bounds: as for `Study`.
-        metric: likewise.
-        allow_unlike: likewise, also between the files of one cell.
+            class of the agent or the name of the game stands in. Or a `.csv` file with the columns of
+            `Study.from_pandas`, or a `.json` file of marl-eval, of up to 1 GiB. A list of those makes one study.
+        bounds: by game, the returns that score 0 and 1, as for `Study`.
+        metric: the metric of the results, the column of the table, or the entry of marl-eval's steps.
+        higher_is_better: which way is better, where neither the bounds nor the metric say so.
+        trained_apart: whether each game has trained agents of its own. By default not, or as a saved study says.
+        by: "group" or "partner" gives each of those a row.
+        allow_unlike: takes results whose games or partners differ in their parameters.
     """
-    text = os.path.expanduser(os.fspath(pattern))
-    if not re.search(r"\{\w+\}", text):
-        if os.path.isdir(text) or "*" in text:
-            raise BadValue(
-                f"Say what the parts of the paths in {text} are, as in 'runs/{{method}}/{{game}}/{{seed}}.npz'."
-            )
-        if bounds is not None or metric is not None:
-            raise BadValue("A saved study has its bounds and its metric. For others, load the results by a pattern.")
-        return Study._load(text)
+    given = [pattern] if isinstance(pattern, str | os.PathLike) else pattern
+    if not isinstance(given, Sequence) or not given or not all(isinstance(one, str | os.PathLike) for one in given):
+        raise BadType("load_study takes a path or a pattern, or a list of those. For a frame, use Study.from_pandas.")
+    texts = [os.path.expanduser(os.fspath(one)) for one in given]
+    if len(texts) == 1 and _is_a_saved_study(texts[0]):
+        if (bounds, metric, higher_is_better, by) != (None, None, None, "game"):
+            raise BadValue("A saved study has its bounds, its metric and its rows. For others, load its sources again.")
+        grid = files.read(texts[0])
+        return Study._of(grid if trained_apart is None else dataclasses.replace(grid, trained_apart=trained_apart))
 
-    found: dict[str, dict[str, dict[tuple[Any, Any], tuple[str, Result]]]] = {}
-    for path, names in _matches(text):
-        result = load_result(path).replace(trajectory=None, history=None)
-        method, game = names.get("method", result.protocol.agent), names.get("game", result.protocol.env)
-        parts, place = found.setdefault(method, {}).setdefault(game, {}), (names.get(SEED), names.get(CHECKPOINT))
-        if place in parts:
-            raise BadValue(
-                f"{parts[place][0]} and {path} fill the same place. Tell them apart in the pattern, or move one."
-            )
-        parts[place] = path, result
-
-    cells: dict[str, dict[str, Result]] = {method: {} for method in found}
-    for method, by_game in found.items():
-        for game, parts in by_game.items():
-            with about(method, game):
-                cells[method][game] = _joined(parts, allow_unlike)
-    return Study(cells, bounds=bounds, metric=metric, allow_unlike=allow_unlike)
-
-
-def _matches(pattern: str) -> list[tuple[str, dict[str, Any]]]:
-    """Returns the paths that fit, in natural order, each with the values of its placeholders."""
-    pattern = str(Path(pattern))
-    pieces = re.split(r"(\{\w+\}|\*)", pattern)  # Plain text stands at the even places.
-    if unknown := [piece for piece in pieces[1::2] if piece != "*" and piece[1:-1] not in _PLACEHOLDERS]:
-        known = ", ".join(f"{{{name}}}" for name in _PLACEHOLDERS)
-        raise BadValue(f"The pattern has {unknown[0]}, but knows only {known}, and * for any text.")
-    wildcard = "*".join(map(glob.escape, pieces[::2]))
-    paths = glob.glob(re.sub(r"\.npz$", ".[nN][pP][zZ]", wildcard, flags=re.IGNORECASE))
-    if not paths:
-        raise FileNotFoundError(f"No file fits {pattern}, from the folder {Path.cwd()}. Check the pattern.")
-    return [(path, _values_in(path, pieces)) for path in sorted(paths, key=_natural_order)]
-
-
-def _values_in(path: str, pieces: list[str]) -> dict[str, Any]:
-    """Seeds are taken to be numbers where they can be, which settles a name such as cramped_room_0."""
-    for seed_is_number in (True, False):
-        shortest, longest = (re.fullmatch(_expression(pieces, seed_is_number, lazy), path, re.I) for lazy in ("?", ""))
-        if shortest is None or longest is None:
-            continue
-        if shortest.groupdict() != longest.groupdict():
-            raise BadValue(
-                f"{path} can be read as {shortest.groupdict()} or as {longest.groupdict()}. Rename the files, or put "
-                "the parts in folders."
-            )
-        return {name: _as_label(name, value) for name, value in shortest.groupdict().items()}
-    raise BadValue(
-        f"{path} nearly fits the pattern, but its checkpoint is no number or a repeated part differs. Rename it."
-    )
-
-
-def _expression(pieces: list[str], seed_is_number: bool, lazy: str) -> str:
-    text, parts = rf"[^{re.escape(os.sep)}]", []
-    for index, piece in enumerate(pieces):
-        name = piece[1:-1]
-        if index % 2 == 0 or piece == "*":
-            parts.append(re.escape(piece) if index % 2 == 0 else f"{text}*{lazy}")
-        elif piece in pieces[1:index:2]:
-            parts.append(f"(?P={name})")
+    sources, files_by_cell = [], {}
+    for text in texts:
+        if re.search(r"\{\w+\}", text):
+            source, own_files = source_of_folders(text, metric, allow_unlike)
+            files_by_cell |= own_files
         else:
-            digits = {CHECKPOINT: _NUMBER, SEED: r"\d+" if seed_is_number else None}.get(name)
-            parts.append(rf"(?P<{name}>(?<!\d){digits})" if digits else f"(?P<{name}>{text}+{lazy})")
-    return "".join(parts)
+            source = _source_of_file(text, metric)
+        sources.append(source)
+    options = {"bounds": bounds, "higher_is_better": higher_is_better, "trained_apart": trained_apart, "by": by}
+    return Study._of(grid_of(sources, options | {"allow_unlike": allow_unlike}).with_files(files_by_cell))
 
 
-def _as_label(name: str, text: str) -> Any:
-    if name == CHECKPOINT:
-        return int(float(text)) if float(text).is_integer() else float(text)
-    return int(text) if name == SEED and text.isdecimal() else text
+def _is_a_saved_study(text: str) -> bool:
+    is_pattern = re.search(r"\{\w+\}", text) or os.path.isdir(text) or "*" in text
+    return not is_pattern and Path(text).suffix.lower() not in (*_TABLES, ".json")
 
 
-def _natural_order(path: str) -> list[Any]:
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", path))]
-
-
-def _joined(parts: dict[tuple[Any, Any], tuple[str, Result]], allow_unlike: bool) -> Result:
-    """Stacks the files of a cell, which are by seed and checkpoint. Either is None if the pattern lacks it."""
-
-    def along(axis: str, results: dict[Any, Result]) -> Result:
-        if None in results:
-            return results[None]
-        if axis in next(iter(results.values())).axes:
-            raise BadValue(f"Its files have an axis {axis!r} already. Leave {{{axis}}} out of the pattern.")
-        return stack(results, axis, allow_unlike=allow_unlike)
-
-    by_seed: dict[Any, dict[Any, Result]] = {}
-    for (seed, checkpoint), (_, result) in parts.items():
-        by_seed.setdefault(seed, {})[checkpoint] = result
-    return along(SEED, {seed: along(CHECKPOINT, dict(sorted(own.items()))) for seed, own in by_seed.items()})
+def _source_of_file(path: str, metric: str | None) -> Source:
+    if _is_a_saved_study(path):
+        raise BadValue(f"{path} is taken for a saved study, which stands alone. Add to it with study.with_methods.")
+    if os.path.isdir(path) or "*" in path:
+        raise BadValue(f"Say what the parts of the paths in {path} are, as in 'runs/{{method}}/{{game}}/{{seed}}.npz'.")
+    with open_text(path, _MOST_MEBIBYTES) as file:
+        if Path(path).suffix.lower() == ".json":
+            return source_of_marl_eval(parse_json(file.read()), metric)
+        return source_of(csv_columns(file, KEYS), metric)

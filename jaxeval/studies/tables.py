@@ -1,9 +1,9 @@
-"""The table of a study."""
+"""The table of a study, with its marks and its notes."""
 
+import collections
 import functools
-import math
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
@@ -11,59 +11,68 @@ import numpy as np
 from jaxeval._errors import BadValue
 from jaxeval._io.table import Column, Table
 from jaxeval._io.text import counted
-from jaxeval.results.scores import Mean
 from jaxeval.results.tables import spread_notes
-from jaxeval.stats.intervals import Interval, simultaneous
+from jaxeval.stats.intervals import Interval
+from jaxeval.stats.means import Mean
+from jaxeval.stats.scores import RUN
 from jaxeval.studies import aggregates
-from jaxeval.studies.bootstrap import Sample
-from jaxeval.studies.cells import BEST
+from jaxeval.studies.aggregates import NO_FIGURE
+from jaxeval.studies.checkpoints import BEST, LAST, Point, last_steps, short_seeds
+from jaxeval.studies.grid import Grid
 
-if TYPE_CHECKING:
-    from jaxeval.studies.study import Study
+Points: TypeAlias = Mapping[str, Mapping[str, Point]]
+"""By method and then by game."""
 
-_MOST_NAMED = 3
+_MOST_NAMED, _MOST_REMARKS = 3, 12
+_DRAWN_TOGETHER = "Seeds with the same label count as one trained agent, since trained_apart is not set."
 
 
-def study_table(study: "Study", statistic: Any, checkpoint: Any, normalized: bool, confidence: float) -> Table:
+def study_table(grid: Grid, statistic: Any, checkpoint: Any, normalized: bool, confidence: float) -> Table:
     """Does `Study.table`."""
-    if normalized and not study._is_normalized:
+    if normalized and not grid.is_normalized:
         raise BadValue("The study has no bounds to normalise by. Give it bounds, or leave out normalized.")
-    samples, num_pairs = (
-        [study._sample(method, checkpoint) for method in study.methods],
-        math.comb(len(study.methods), 2),
-    )
-    names, rows, marks = list(study.games), [], []
-    for game in study.games:
-        means = [sample.cells[game].mean(normalized=normalized) for sample in samples]
-        rows.append(stacked([mean.interval(confidence) for mean in means]))
-        level = simultaneous(confidence, max(num_pairs, 1) * len(study.games))
-        marks.append(_may_be_best(rows[-1].estimate, functools.partial(_difference_of_means, means, level)))
+    points, names, rows, marks = grid.at(checkpoint), list(grid.games), [], []
+    for game in grid.games:
+        shown = {
+            method: own[game].scores if normalized else own[game].returns
+            for method, own in points.items()
+            if game in own
+        }
+        means = {method: scores.estimate() for method, scores in shown.items()}
+        rows.append(stacked([means[one].interval(confidence) if one in means else NO_FIGURE for one in points]))
+        with_error = [method for method, mean in means.items() if mean.has_error]
+        differ = functools.partial(_means_differ, means, confidence)
+        marks.append(_marks(grid.methods, rows[-1].estimate, grid.direction(game, normalized), with_error, differ))
 
-    if study._has_one_scale:
-        names.append(f"{aggregates.title_of(statistic)}{', normalised' if study._is_normalized else ''}")
-        rows.append(stacked(list(study.aggregate(statistic, checkpoint=checkpoint, confidence=confidence).values())))
-
-        def difference(first: int, second: int) -> Interval:
-            pair = [study.methods[first], study.methods[second]]
-            return study._aggregate(pair, statistic, checkpoint, simultaneous(confidence, num_pairs))
-
-        lower_is_better = statistic == "optimality_gap"
-        marks.append(_may_be_best(-rows[-1].estimate if lower_is_better else rows[-1].estimate, difference))
-
-    cells = jax.tree.map(lambda *leaves: np.stack(leaves, 1), *rows)  # [method, row]
-    marked = np.transpose(marks) if num_pairs else [None]
-    columns = map(Column, study.methods, cells.estimate, cells.low, cells.high, marked)
-    notes = study_notes(study, samples, study.methods) + spread_notes(study._metric, cells, "cell")
-    if num_pairs:
-        notes.insert(
-            1, "Marked: the best of a row, and all that cannot be told from it. The games' marks hold together."
+    if grid.has_one_scale:
+        names.append(f"{aggregates.title_of(statistic)}{', normalised' * grid.is_normalized}")
+        rows.append(
+            stacked([aggregates.interval_of(grid, {one: points[one]}, statistic, confidence) for one in points])
         )
-    sizes = f"{counted(len(study.methods), 'method')} on {counted(len(study.games), 'game')}"
-    title = f"{sizes}: {'normalised ' if normalized else ''}{study._metric}, with {100 * confidence:g}% intervals"
-    num_totals = len(names) - len(study.games)
-    return Table(
-        title, (Column("game", names), *columns), tuple(notes), confidence, seeds_text(samples), num_totals, True
-    )
+
+        def aggregates_differ(first: str, second: str) -> bool:
+            gap = aggregates.interval_of(grid, {one: points[one] for one in (first, second)}, statistic, confidence)
+            return bool(gap.estimate != 0 and not gap.low <= 0 <= gap.high)
+
+        direction = False if statistic == "optimality_gap" else grid.direction(grid.games[0], normalized=True)
+        has_error = np.isfinite(rows[-1].low) | rows[-1].no_spread
+        with_error = [method for method, flag in zip(points, has_error, strict=True) if flag]
+        marks.append(_marks(grid.methods, rows[-1].estimate, direction, with_error, aggregates_differ))
+
+    num_totals, notes = len(names) - len(grid.games), study_notes(grid, points)
+    columns, steps = [Column(grid.by, names)], step_columns(grid, points, checkpoint, num_totals)
+    cells = jax.tree.map(lambda *leaves: np.stack(leaves, 1), *rows)  # [method, row]
+    has_marks = len(points) > 1 and np.any(marks)
+    for index, method in enumerate(points):
+        own = jax.tree.map(lambda leaf, index=index: leaf[index], cells)
+        columns.append(Column.of(method, own, np.transpose(marks)[index] if has_marks else None))
+        columns += filter(None, [steps.get(method)])
+    if len(points) > 1:
+        notes.insert(1, _note_on_marks(grid, has_marks, confidence))
+    notes += spread_notes(grid.title, cells, "cell")
+    sizes = f"{counted(len(grid.methods), 'method')} on {counted(len(grid.games), grid.by)}"
+    title = f"{sizes}: {'normalised ' * normalized}{grid.title}, with {100 * confidence:g}% intervals"
+    return Table(title, tuple(columns), tuple(notes), confidence, seeds_text(points), num_totals, True)
 
 
 def stacked(intervals: Sequence[Interval]) -> Any:
@@ -71,60 +80,157 @@ def stacked(intervals: Sequence[Interval]) -> Any:
     return jax.tree.map(lambda *leaves: np.array([np.asarray(leaf).item() for leaf in leaves]), *intervals)
 
 
-def seeds_text(samples: Sequence[Sample]) -> str:
-    counts = [len(cell.seeds) for sample in samples for cell in sample.cells.values() if cell.seeds is not None]
+def seeds_text(points: Points) -> str:
+    counts = [count for own in points.values() for point in own.values() if (count := _num_seeds(point))]
     if not counts:
         return "the runs"
     return counted(counts[0], "seed") if min(counts) == max(counts) else f"{min(counts):,} to {max(counts):,} seeds"
 
 
-def study_notes(study: "Study", samples: Sequence[Sample], methods: Sequence[str]) -> list[str]:
-    """Says what the intervals are over, which checkpoints count, and what is special about some cells."""
-    cells = {
-        (method, game): cell for method, one in zip(methods, samples, strict=True) for game, cell in one.cells.items()
+def step_columns(grid: Grid, points: Points, checkpoint: Any, num_totals: int) -> dict[str, Column]:
+    """Returns each method's steps by game, if each has its own last ones. A file without notes then has them too."""
+    if not (isinstance(checkpoint, str) and checkpoint == LAST):
+        return {}
+    return {
+        method: Column(
+            f"{method} step", [*(own[one].steps if one in own else "" for one in grid.games), *[""] * num_totals]
+        )
+        for method, own in points.items()
+        if any(point.steps for point in own.values())
     }
 
+
+def grouped_notes(points: Points, sentences_of: Callable[[Point], Sequence[str]]) -> list[str]:
+    """Returns each distinct sentence once, with the cells that it holds for in place of its `{}`."""
+    keys_by_sentence: dict[str, list[tuple[str, str]]] = {}
+    for method, own in points.items():
+        for game, point in own.items():
+            for sentence in sentences_of(point):
+                keys_by_sentence.setdefault(sentence, []).append((method, game))
+
     def named(keys: list[tuple[str, str]]) -> str:
-        whole = [method for method in methods if all((method, game) in keys for game in study.games)]
+        counts = collections.Counter(method for method, _ in keys)
+        whole = [method for method in points if counts[method] == len(points[method]) > 0]
         parts = [*whole, *(f"{method} on {game}" for method, game in keys if method not in whole)]
         more = f" and {len(parts) - _MOST_NAMED:,} more" if len(parts) > _MOST_NAMED else ""
-        return "every cell" if len(whole) == len(methods) else ", ".join(parts[:_MOST_NAMED]) + more
+        return "every cell" if len(whole) == len(points) else ", ".join(parts[:_MOST_NAMED]) + more
 
-    def grouped(trait: Callable[[Any], Any]) -> dict[Any, list[tuple[str, str]]]:
-        found: dict[Any, list[tuple[str, str]]] = {}
-        for key, cell in cells.items():
-            found.setdefault(trait(cell), []).append(key)
-        return {value: keys for value, keys in found.items() if value}
+    return [named(keys).join(sentence.rsplit("{}", 1)) for sentence, keys in keys_by_sentence.items()]
 
-    notes = [f"Intervals are over {seeds_text(samples)}, for these games and partners."]
-    for (label,), keys in grouped(lambda cell: cell.checkpoints).items():
-        which = "Each seed's best checkpoint, chosen on other runs," if label == BEST else f"Checkpoint {label}"
-        notes.append(f"{which} is used for {named(keys)}.")
-    for keys in grouped(lambda cell: cell.seeds is None).values():
-        notes.append(f"No axis of seeds, so the claim is about that very agent, over its runs: {named(keys)}.")
-    for keys in grouped(lambda cell: cell.seeds is not None and len(cell.seeds) == 1).values():
-        notes.append(f"One seed gives no interval: {named(keys)}.")
-    for keys in grouped(lambda cell: cell.seeds is not None and cell.random_source is not None).values():
-        notes.append(f"Seeds share a key, so the error over runs is added, which takes two or more: {named(keys)}.")
-    remarks = list(grouped(lambda cell: cell.note).items())
-    notes += [f"{remark[0].upper()}{remark[1:]}: {named(keys)}." for remark, keys in remarks[:_MOST_NAMED]]
-    if len(remarks) > _MOST_NAMED:
-        notes.append("Further cells have such remarks. Print their results to see them.")
-    if not study._has_one_scale:
+
+def study_notes(grid: Grid, points: Points) -> list[str]:
+    """Says what the intervals are over, which checkpoints count, and what is special about some cells."""
+    notes = [f"Intervals are over {seeds_text(points)}, for these games and partners."]
+    if grid.has_one_scale and len(grid.games) > 1:
+        assumed = "Each game's seeds count as trained apart." if grid.trained_apart else _DRAWN_TOGETHER
+        notes.append(f"The aggregate is over seeds and {grid.by}s. {assumed}")
+    notes += _at_most(grouped_notes(points, on_checkpoints))
+    notes += _at_most(_on_fewer_seeds(points))
+    notes += _at_most(grouped_notes(points, _remarks))
+    if lacking := [method for method, own in points.items() if len(own) < len(grid.games)]:
+        notes.append(f"A dash stands for no score, which leaves no aggregate either: {', '.join(lacking)}.")
+    if not grid.has_one_scale:
         notes.append(
             "There is no aggregate, since the returns of different games do not add up. Give the study bounds."
         )
+    return [*notes, *grid.notes]
+
+
+def _at_most(notes: list[str]) -> list[str]:
+    more = [f"There are {len(notes) - _MOST_REMARKS:,} more such notes. to_pandas() has every seed and step."]
+    return notes if len(notes) <= _MOST_REMARKS else [*notes[:_MOST_REMARKS], *more]
+
+
+def _has_seeds(point: Point) -> bool:
+    return point.cell.seeds is not None and not point.cell.is_published
+
+
+def _num_seeds(point: Point) -> int:
+    """A published number without an error has no interval, and so no part in the count."""
+    count = len(point.cell.seeds or ())
+    return 0 if point.cell.is_published and count == 1 else count
+
+
+def on_checkpoints(point: Point) -> list[str]:
+    if not point.steps:
+        return []
+    if point.steps != BEST:
+        return [f"Checkpoint {point.steps}{',' * (',' in point.steps)} is used for {{}}."]
+    short = short_seeds(point.cell, last_steps(point.cell).max())
+    return [
+        "Each seed's best checkpoint, chosen on other runs, is used for {}.",
+        *[f"Short: {short}, in {{}}."] * bool(short),
+    ]
+
+
+def _on_fewer_seeds(points: Points) -> list[str]:
+    """Names the cells with fewer seeds than most, and the seeds that other games of their method have."""
+    cells = {
+        (method, game): point for method, own in points.items() for game, point in own.items() if _has_seeds(point)
+    }
+    counts = collections.Counter(map(_num_seeds, cells.values()))
+    usual = max(counts, key=lambda count: (counts[count], count), default=0)
+    notes = []
+    for method, own in points.items():
+        seeds = {game: own[game].cell.seeds or () for game in own if (method, game) in cells}
+        fullest = max(seeds.values(), key=len, default=())
+        if seeds and len(fullest) < usual and len(set(map(len, seeds.values()))) == 1:
+            notes.append(f"{method} has {counted(len(fullest), 'seed')}.")
+            continue
+        for game, labels in seeds.items():
+            if len(labels) < max(len(fullest), usual):
+                lacking = ", ".join(map(repr, [seed for seed in fullest if seed not in labels][:_MOST_NAMED]))
+                notes.append(
+                    f"{method} on {game} has {counted(len(labels), 'seed')}{f', and lacks {lacking}' * bool(lacking)}."
+                )
     return notes
 
 
-def _difference_of_means(means: Sequence[Mean], confidence: float, first: int, second: int) -> Interval:
-    return means[first].less(means[second]).interval(confidence)
+def _remarks(point: Point) -> list[str]:
+    cell, remarks = point.cell, []
+    if cell.seeds is None:
+        remarks.append("No axis of seeds, so the interval covers evaluation noise only")
+    elif cell.is_published and len(cell.seeds) > 1:
+        remarks.append("Published mean and deviation, whose seeds an aggregate takes to be normal")
+    elif len(cell.seeds) == 1:
+        remarks.append("One number gives no interval")
+    elif point.scores.counts(point.scores.axis(RUN)):
+        remarks.append("Seeds share a key, so the error over runs is added, which takes two or more")
+    return [f"{remark.rstrip('.')}: {{}}." for remark in (*remarks, *cell.notes)]
 
 
-def _may_be_best(values: np.ndarray, difference: Callable[[int, int], Interval]) -> list[bool]:
-    """Flags the highest value, and each whose `difference` from it may be 0."""
-    best, flags = int(np.argmax(values)), []
-    for other in range(len(values)):
-        gap = None if other == best else difference(best, other)
-        flags.append(gap is None or not np.any((np.asarray(gap.low) > 0) | (np.asarray(gap.high) < 0)))
-    return flags
+def _note_on_marks(grid: Grid, has_marks: bool, confidence: float) -> str:
+    if not has_marks:
+        return (
+            f"Nothing is marked, since it is unknown whether more {grid.title} is better. Say so with higher_is_better."
+        )
+    of_aggregates = "; for the aggregate, a bootstrap of the difference" * grid.has_one_scale
+    return (
+        "Marked: the best method in a row, and those that are not significantly worse (Welch's t-test, "
+        f"{100 * (1 - confidence):g}%{of_aggregates})."
+    )
+
+
+def _means_differ(means: Mapping[str, Mean], confidence: float, first: str, second: str) -> bool:
+    return means[first].minus(means[second]).is_significant(confidence)
+
+
+def _marks(
+    methods: Sequence[str],
+    estimates: np.ndarray,
+    higher_is_better: bool | None,
+    with_error: Sequence[str],
+    differ: Callable[[str, str], bool],
+) -> list[bool]:
+    """Flags the best, and each method `with_error` that a test cannot tell from the best of those.
+
+    A number without an error is marked only if it is the best, and takes no part in the tests.
+    """
+    if higher_is_better is None or np.isnan(estimates).all():
+        return [False] * len(methods)
+    values = dict(zip(methods, estimates if higher_is_better else -estimates, strict=True))
+    marked = {method for method in methods if values[method] == np.nanmax(list(values.values()))}
+    if len(with_error) > 1:
+        best = max(with_error, key=values.__getitem__)
+        marked |= {method for method in with_error if method == best or not differ(best, method)}
+    return [method in marked for method in methods]

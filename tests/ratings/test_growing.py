@@ -13,7 +13,7 @@ import jaxeval as je
 from jaxeval.adapters import from_function
 from jaxeval.cli import main
 from jaxeval.envs import kuhn
-from jaxeval.results import refitting
+from jaxeval.ratings import refitting
 from tests.fakes import Constant, after_an_upgrade
 from tests.ratings.leagues import Duel, chances_of
 from tests.support import KEY, assert_mean_interval, compilations

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxeval as je
-from jaxeval.results import refitting
-from jaxeval.results.rating import _possible_ranks
+from jaxeval.ratings import refitting
+from jaxeval.ratings.uncertainty import _possible_ranks
 from tests.fakes import Constant
 from tests.ratings.leagues import Duel, chances_of
 from tests.support import KEY, assert_mean_interval

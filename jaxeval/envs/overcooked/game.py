@@ -10,10 +10,10 @@ from flax import struct
 
 from jaxeval import Discrete, Env, Outcome
 from jaxeval._errors import BadValue
+from jaxeval._io.inputs import PathLike, as_chances, as_flag, as_list, as_number, as_whole, located, unknown
 from jaxeval.envs.overcooked import observations, pictures
 from jaxeval.envs.overcooked.codes import NOTHING, POT
 from jaxeval.envs.overcooked.grids import Grid, padded, parse_grid
-from jaxeval.envs.overcooked.inputs import PathLike, as_chances, as_flag, as_list, as_number, as_whole, located, unknown
 from jaxeval.envs.overcooked.layouts import build_start, find_layout, overridden
 from jaxeval.envs.overcooked.rules_2019 import translated
 from jaxeval.envs.overcooked.state import OvercookedState, RandomStart

@@ -9,10 +9,10 @@ import numpy as np
 from flax import struct
 
 from jaxeval._errors import BadValue
+from jaxeval._io.inputs import PathLike, as_flag, as_number, as_whole, located, unknown
 from jaxeval.envs.overcooked.codes import COUNTER, FLOOR, RECIPES, TERRAIN
 from jaxeval.envs.overcooked.game import OPTIONS, MixedOvercooked, Overcooked, build_game
 from jaxeval.envs.overcooked.grids import Grid, parse_grid, parse_shape
-from jaxeval.envs.overcooked.inputs import PathLike, as_flag, as_number, as_whole, located, unknown
 from jaxeval.envs.overcooked.kitchen import distance_table
 from jaxeval.envs.overcooked.layouts import find_layout, overridden
 from jaxeval.envs.overcooked.menu import Menu, supplied_recipes

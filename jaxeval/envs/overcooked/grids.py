@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxeval._errors import BadValue
+from jaxeval._io.inputs import as_list, as_whole, brief
 from jaxeval.envs.overcooked.codes import COUNTER, TERRAIN
-from jaxeval.envs.overcooked.inputs import as_list, as_whole, brief
 
 MAX_SIDE = 32
 _DIGITS = "123456789"

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from jaxeval._errors import BadType, BadValue
+from jaxeval._io.inputs import PathLike, as_list, entry, located, open_text, parse_json
+from jaxeval._io.rows import Row, cell_flag, cell_number, csv_rows, frame_rows
 from jaxeval.envs.overcooked.game import Overcooked, build_game
 from jaxeval.envs.overcooked.grids import parse_grid
-from jaxeval.envs.overcooked.inputs import PathLike, as_list, entry, located, open_text, parse_json
 from jaxeval.envs.overcooked.layouts import overridden
 from jaxeval.envs.overcooked.literals import parse_literal
 from jaxeval.envs.overcooked.recordings import READER_OPTIONS, named_rules, parse_joint_action, require_same_orders
 from jaxeval.envs.overcooked.rules_2019 import ORDER_LIST, dated
 from jaxeval.envs.overcooked.state_dicts import state_from_dict
-from jaxeval.envs.overcooked.tables import Row, cell_flag, cell_number, csv_rows, frame_rows
 from jaxeval.envs.overcooked.trajectories import Trajectory, stack_states
 
 _MAX_MEBIBYTES = 2048

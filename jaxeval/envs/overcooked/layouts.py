@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxeval._errors import BadType, BadValue
-from jaxeval.envs.overcooked.codes import COUNTER, FLOOR, ONION_DISPENSER, RECIPES, TOMATO_DISPENSER
-from jaxeval.envs.overcooked.grids import Grid, parse_position
-from jaxeval.envs.overcooked.inputs import (
+from jaxeval._io.inputs import (
     PathLike,
     as_flag,
     as_list,
@@ -22,6 +20,8 @@ from jaxeval.envs.overcooked.inputs import (
     open_text,
     unknown,
 )
+from jaxeval.envs.overcooked.codes import COUNTER, FLOOR, ONION_DISPENSER, RECIPES, TOMATO_DISPENSER
+from jaxeval.envs.overcooked.grids import Grid, parse_position
 from jaxeval.envs.overcooked.kitchen import Kitchen, distance_table
 from jaxeval.envs.overcooked.literals import parse_literal
 from jaxeval.envs.overcooked.menu import supplied_recipes

@@ -6,7 +6,7 @@ import warnings
 from typing import Any
 
 from jaxeval._errors import BadValue
-from jaxeval.envs.overcooked.inputs import brief
+from jaxeval._io.inputs import brief
 
 MAX_DEPTH = 20
 _WORDS = {"true": True, "false": False, "null": None, "none": None, "inf": math.inf, "infinity": math.inf}

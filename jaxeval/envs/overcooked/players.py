@@ -10,8 +10,8 @@ import numpy as np
 
 from jaxeval import Agent, Decision, TimeStep
 from jaxeval._errors import BadType, BadValue
+from jaxeval._io.inputs import as_chances, as_list, as_number, as_whole, unknown
 from jaxeval.envs.overcooked.codes import ACTIONS, STAY
-from jaxeval.envs.overcooked.inputs import as_chances, as_list, as_number, as_whole, unknown
 from jaxeval.envs.overcooked.state import OvercookedState
 
 

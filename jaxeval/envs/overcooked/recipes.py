@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from jaxeval._errors import BadValue
+from jaxeval._io.inputs import as_list, as_number, as_whole, brief, entry, unknown
 from jaxeval.envs.overcooked.codes import RECIPES
-from jaxeval.envs.overcooked.inputs import as_list, as_number, as_whole, brief, entry, unknown
 from jaxeval.envs.overcooked.menu import Menu
 
 MAX_COOK_TIME = 10_000

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from jaxeval._errors import BadValue
+from jaxeval._io.inputs import PathLike, as_list, brief, closest, located
 from jaxeval.envs.overcooked.codes import ACTIONS, INTERACT, VECTORS
 from jaxeval.envs.overcooked.grids import Grid, parse_grid
-from jaxeval.envs.overcooked.inputs import PathLike, as_list, brief, closest, located
 from jaxeval.envs.overcooked.layouts import LAYOUTS, built_in, find_layout
 from jaxeval.envs.overcooked.recipes import TIME_KEYS, VALUE_KEYS, state_orders
 from jaxeval.envs.overcooked.rules_2019 import ORDER_LIST, orders_small_soups

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from jaxeval._errors import BadValue
+from jaxeval._io.inputs import as_flag, as_list, brief, unknown
 from jaxeval.envs.overcooked.codes import ONION_DISPENSER, POT, RECIPES, TOMATO_DISPENSER
 from jaxeval.envs.overcooked.grids import Grid
-from jaxeval.envs.overcooked.inputs import as_flag, as_list, brief, unknown
 from jaxeval.envs.overcooked.menu import supplied_recipes
 from jaxeval.envs.overcooked.recipes import TIME_KEYS, VALUE_KEYS, order_flags, parse_menu, parse_orders
 

@@ -7,9 +7,9 @@ import jax
 import numpy as np
 
 from jaxeval._errors import BadValue
+from jaxeval._io.inputs import as_list, as_whole, brief, entry, unknown
 from jaxeval.envs.overcooked.codes import COUNTER, IDLE, INGREDIENTS, ITEM_NAMES, NOTHING, POT, SOUP, VECTORS
 from jaxeval.envs.overcooked.grids import floor_positions, parse_position
-from jaxeval.envs.overcooked.inputs import as_list, as_whole, brief, entry, unknown
 from jaxeval.envs.overcooked.kitchen import Kitchen
 from jaxeval.envs.overcooked.recipes import order_dicts, parse_ingredients
 from jaxeval.envs.overcooked.state import OvercookedState

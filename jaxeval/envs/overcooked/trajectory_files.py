@@ -8,9 +8,9 @@ import numpy as np
 
 from jaxeval._errors import BadValue
 from jaxeval._io.files import atomic_write
+from jaxeval._io.inputs import PathLike, as_list, as_number, entry, located, open_text, parse_json
 from jaxeval.envs.overcooked.game import build_game
 from jaxeval.envs.overcooked.grids import parse_grid
-from jaxeval.envs.overcooked.inputs import PathLike, as_list, as_number, entry, located, open_text, parse_json
 from jaxeval.envs.overcooked.layouts import GRIDS, RULE_KEYS, SHAPING, UNUSED_SHAPING, overridden
 from jaxeval.envs.overcooked.recipes import menu_keys, plain
 from jaxeval.envs.overcooked.recordings import (

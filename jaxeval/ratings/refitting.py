@@ -13,14 +13,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxeval import ratings
 from jaxeval._errors import BadType
 from jaxeval._io.progress import progress_bar
 from jaxeval._jax_versions import enable_x64
-from jaxeval.ratings.elo import POINTS
+from jaxeval.ratings.elo import POINTS, bradley_terry
+from jaxeval.ratings.equilibria import nash_averaging
 from jaxeval.ratings.methods import METHODS
+from jaxeval.ratings.pairs import Pairs, Tallies
 from jaxeval.ratings.tables import where_float64_works
-from jaxeval.results.tallies import Pairs, Tallies
 
 _MOST_FITTED_IN_FULL = 64
 _CELLS_AT_A_TIME = 2**22
@@ -86,16 +86,20 @@ def _fit_some(rate: Any, settings: dict[str, Any], tallies: Tallies, weights: ja
     return jax.vmap(lambda one: rate(one, **settings))(means)
 
 
+def chances_and_curvature(elo: np.ndarray, games: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns `[agent, opponent]` the expected scores, and the likelihood's curvature for so many games."""
+    chances = 1 / (1 + np.exp((elo - elo[:, None]) / POINTS))
+    information = games * chances * chances.T
+    return chances, np.diag(information.sum(1)) - information + information.mean()  # The constant holds the mean at 0.
+
+
 def _elo_to_first_order(settings: dict[str, Any], tallies: Tallies, pairs: Pairs, weights: np.ndarray) -> np.ndarray:
     """Takes a single Newton step for each resample."""
     wins, draws = (pairs.as_matrix(by_run.sum(0)) for by_run in (tallies.wins, tallies.draws))
-    elo = np.asarray(ratings.bradley_terry(wins, draws, **settings).elo, float)
+    elo = np.asarray(bradley_terry(wins, draws, **settings).elo, float)
     if np.isnan(elo).any():
         return np.broadcast_to(elo, (len(weights), len(elo)))
-    chances = 1 / (1 + np.exp((elo - elo[:, None]) / POINTS))
-    information = (wins + wins.T + draws + 2 * settings.get("prior", 0)) * chances * chances.T
-    curvature = np.diag(information.sum(1)) - information + information.mean()  # The constant holds the mean at 0.
-
+    chances, curvature = chances_and_curvature(elo, wins + wins.T + draws + 2 * settings.get("prior", 0))
     games = tallies.wins + tallies.draws + tallies.losses
     surprises = pairs.sum_by_agent(tallies.wins + tallies.draws / 2 - games * chances[pairs.rows, pairs.columns])
     return elo + (weights - 1) @ (POINTS * np.linalg.solve(curvature, surprises.T).T)
@@ -105,7 +109,7 @@ def _nash_from_the_estimate(payoffs: np.ndarray, weights: np.ndarray) -> Iterato
     """Yields the Nash averages of some resamples at a time, from `[run, agent, opponent]` payoffs."""
     by_run = payoffs / 2 - payoffs.swapaxes(1, 2) / 2
     margins = by_run.mean(0, float)
-    mixture, average = jax.device_get(ratings.nash_averaging(margins))
+    mixture, average = jax.device_get(nash_averaging(margins))
     yield average[None]
 
     errors = (by_run @ mixture).std(0) / math.sqrt(len(by_run))
@@ -143,7 +147,7 @@ def _nash_average_by_splitting(
                 return np.where(mixture > 0, 0, np.minimum(gains, 0))
         solved = linalg.lu_solve(factors, 2 * mixture - point, trans=1, check_finite=False)
         point += 1.6 * (solved - mixture)  # Any factor below 2 converges.
-    return np.asarray(ratings.nash_averaging(margins).nash_average)
+    return np.asarray(nash_averaging(margins).nash_average)
 
 
 def _nearest_mixture(point: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from jaxeval.results.tallies import Pairs
+from jaxeval.ratings.pairs import Pairs
 from jaxeval.stats.intervals import t_quantile
 
 

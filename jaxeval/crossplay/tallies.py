@@ -1,63 +1,33 @@
 """What the games of a cross-play say of each pair: who won, what each earned, and what sort of game it was."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+import dataclasses
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import struct
 
-from jaxeval._arguments import is_concrete
+from jaxeval._tracing.likeness import with_sides_swapped
+from jaxeval.ratings.pairs import Pairs, Tallies
+from jaxeval.results import axes
+from jaxeval.results.fields import CASE
 from jaxeval.results.protocol import team_of
 from jaxeval.results.result import Result
 
-if TYPE_CHECKING:
-    from jaxeval.results.matrix import CrossPlay
+
+class Games(struct.PyTreeNode):
+    """The fields of a `CrossPlay`, which describes them. The functions behind its methods take this class."""
+
+    result: Result
+    agents: tuple[str, ...] = struct.field(pytree_node=False)
+    opponents: tuple[str, ...] = struct.field(pytree_node=False)
+    is_league: bool = struct.field(pytree_node=False, default=False)
+    digests: Any = None
+    is_fixed: Any = None
 
 
-class Pairs(NamedTuple):
-    """`[pair]` the agent and the opponent of each member of a cross-play's result, in the order of a matrix's cells."""
-
-    rows: np.ndarray
-    columns: np.ndarray
-    shape: tuple[int, int]
-
-    @property
-    def mirrored(self) -> np.ndarray:
-        """`[pair]` in a league, the position of the same two in the other order."""
-        return np.searchsorted(self.rows * self.shape[1] + self.columns, self.columns * self.shape[1] + self.rows)
-
-    @property
-    def lacks_some(self) -> bool:
-        """Whether two different agents have not met."""
-        return len(self.rows) < self.shape[0] * (self.shape[1] - 1)
-
-    def as_matrix(self, values: Any, fill: Any = 0, axis: int = -1) -> Any:
-        """Turns an axis of pairs into `[agent, opponent]`, with `fill` for those who have not met."""
-        before, after = values.shape[: axis % values.ndim], values.shape[axis % values.ndim + 1 :]
-        if len(self.rows) == self.shape[0] * self.shape[1]:
-            return values.reshape(*before, *self.shape, *after)
-        index: Any = (*[slice(None)] * len(before), self.rows, self.columns)
-        if not is_concrete(values):
-            return jnp.full((*before, *self.shape, *after), fill, values.dtype).at[index].set(values)
-        matrix = np.full((*before, *self.shape, *after), fill, values.dtype)
-        matrix[index] = values
-        return matrix
-
-    def sum_by_agent(self, values: np.ndarray) -> np.ndarray:
-        """Turns `[..., pair]` into `[..., agent]`."""
-        return np.add.reduceat(values, np.searchsorted(self.rows, np.arange(self.shape[0])), -1)
-
-
-class Tallies(NamedTuple):
-    """`[run, pair]` or `[run, agent, opponent]` mean returns, and counts of episodes."""
-
-    payoffs: np.ndarray
-    wins: np.ndarray
-    draws: np.ndarray
-    losses: np.ndarray
-
-
-def pairs_of(played: "CrossPlay") -> Pairs:
+def pairs_of(played: Games) -> Pairs:
     cases, shape = played.result.cases, (len(played.agents), len(played.opponents))
     if cases.num_members == shape[0] * shape[1]:
         return Pairs(*np.indices(shape).reshape(2, -1), shape=shape)  # type: ignore[misc]
@@ -80,6 +50,24 @@ def their_returns(result: Result) -> jax.Array:
     theirs = np.repeat(theirs, cases.num_members, 0)[:, None, None]
     first = library.max(by_seat, -1, where=theirs, initial=-np.inf)
     return first + library.mean(by_seat - first[..., None], -1, where=theirs)
+
+
+def with_both_seats(played: Games) -> Result:
+    """Returns the result of a league of two players with each game twice: once under the agent in each seat."""
+    first = played.result.replace(history_cleared=None, reward_dropped=None)
+    mirrored = axes.taken(first, CASE, pairs_of(played).mirrored)
+    metrics = dict(mirrored.metrics)
+    if first.known_metrics.names_winners:
+        metrics |= {"won": metrics["others_won"], "others_won": metrics["won"]}
+    second = mirrored.replace(
+        returns=mirrored.seat_returns[..., 1],
+        lengths=np.full(first.lengths.shape, np.nan, np.float32),
+        metrics=metrics,
+        digests=with_sides_swapped(mirrored.digests),
+    )
+    first = first.replace(lengths=np.asarray(first.lengths, np.float32))
+    both = axes.map_along(CASE, lambda position, *leaves: axes.joined(leaves, position), first, second)
+    return both.replace(cases=dataclasses.replace(first.cases, seats=(0, 1)))
 
 
 def constant_sum(result: Result) -> float | None:
@@ -114,7 +102,7 @@ def flat_pairs(result: Result, pairs: Pairs) -> np.ndarray:
     return is_flat & is_flat[pairs.mirrored]
 
 
-def copied_games(played: "CrossPlay", pairs: Pairs) -> np.ndarray:
+def copied_games(played: Games, pairs: Pairs) -> np.ndarray:
     """Returns `[pair]` flags of the pairs in a league whose runs are copies of one.
 
     A far stronger agent may win every game of chance too. But chance shows when an agent plays itself.
@@ -124,7 +112,7 @@ def copied_games(played: "CrossPlay", pairs: Pairs) -> np.ndarray:
     return is_flat & is_fixed[pairs.rows] & is_fixed[pairs.columns] & ~is_self_play
 
 
-def tallies_of(played: "CrossPlay", pairs: Pairs) -> Tallies:
+def tallies_of(played: Games, pairs: Pairs) -> Tallies:
     """Returns those by pair. In a league, both sides of every game count."""
 
     def by_run(values: np.ndarray, reduce: Any) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""What the readers of layouts, trajectories and tables share: limits, checks of values, and places in errors."""
+"""What the readers of users' text files share: limits, checks of values, and places in errors."""
 
 import contextlib
 import difflib

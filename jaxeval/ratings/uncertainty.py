@@ -1,5 +1,6 @@
 """Rates the agents of a cross-play by one method, and says how sure that is."""
 
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -7,9 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxeval._errors import BadValue
+from jaxeval.ratings.elo import POINTS
 from jaxeval.ratings.methods import METHODS
-from jaxeval.results.refitting import refitted
-from jaxeval.results.tallies import Pairs, Tallies
+from jaxeval.ratings.pairs import Pairs, Tallies
+from jaxeval.ratings.refitting import chances_and_curvature, refitted
 from jaxeval.stats.extremes import bounds_of_all_means
 from jaxeval.stats.intervals import (
     Bounds,
@@ -73,8 +75,10 @@ def rated_by_resampling(asked: Asked, tallies: Tallies, pairs: Pairs) -> Rated:
         found, limits = found - found[:, asked.anchor, None], bounds_of_difference(limits, limits)
     estimate, replicates, level = found[0], found[1:], upper_level(asked.confidence)
     stretch = stretch_for(num_runs, level)
-    rating = jax.device_get(stretched_interval(estimate, replicates, level, stretch))
-    low, high = np.clip([rating.low, rating.high], *limits)
+    rating = stretched_interval(estimate, replicates, level, stretch)
+    unseen = _unseen_elo(estimate, tallies, pairs, asked, rating.no_spread.all()) if is_elo else np.zeros(len(estimate))
+    ends = estimate - np.hypot(estimate - rating.low, unseen), estimate + np.hypot(rating.high - estimate, unseen)
+    low, high = np.clip(ends, *limits)
     ranks = _possible_ranks(estimate, replicates, asked.confidence, stretch)
     rated = Rated(rating.replace(low=low, high=high), *ranks, notes)
     if num_runs < FEWEST_RUNS:
@@ -84,6 +88,22 @@ def rated_by_resampling(asked: Asked, tallies: Tallies, pairs: Pairs) -> Rated:
         reason = "The true gaps to them could be of any size, so there are no intervals. Add opponents closer to them."
         return rated._replace(rating=withheld(rated.rating), notes=[*notes, reason])
     return rated
+
+
+def _unseen_elo(elo: np.ndarray, tallies: Tallies, pairs: Pairs, asked: Asked, never_varied: bool) -> np.ndarray:
+    """Returns `[agent]` how far decisive games that no run showed could move each rating, where most games are drawn.
+
+    An event that was not seen can still be expected 3.7 times, at 95%. If nothing varied, the event may be a whole run.
+    """
+    games = pairs.as_matrix((tallies.wins + tallies.draws + tallies.losses).sum(0) * (pairs.rows != pairs.columns))
+    covariance = np.linalg.pinv(chances_and_curvature(elo, games + 1e-9)[1], hermitian=True)
+    covariance -= covariance.mean()
+    levers = np.diag(covariance)
+    if asked.anchor is not None:
+        levers = levers + levers[asked.anchor] - 2 * covariance[asked.anchor]
+    drawn = pairs.sum_by_agent(tallies.draws.sum(0) * (pairs.rows != pairs.columns)) / games.sum(1)
+    games_at_once = games.max() / len(tallies.wins) if never_varied else 1
+    return POINTS * levers * -math.log(1 - upper_level(asked.confidence)) * games_at_once * drawn / 2
 
 
 def rated_by_returns(asked: Asked, payoffs: np.ndarray, bounds: Bounds) -> Rated:
@@ -99,16 +119,16 @@ def rated_by_returns(asked: Asked, payoffs: np.ndarray, bounds: Bounds) -> Rated
         estimate, low, high = (getattr(mean, end) + getattr(cells, end).min(0) for end in ("estimate", "low", "high"))
         return Interval(estimate, low, high, mean.no_spread)
 
-    def less_the_anchor(level: float) -> Interval:
+    def minus_the_anchor(level: float) -> Interval:
         if asked.method == "mean_return":
             gaps = interval_of_mean(means - means[:, anchor, None], level, bounds_of_difference(bounds, bounds))
         else:
             each = at_level(simultaneous(level, 2))
             low, high = bounds_of_difference((each.low, each.high), (each.low[anchor], each.high[anchor]))
             gaps = each.replace(estimate=each.estimate - each.estimate[anchor], low=low, high=high)
-        return jax.tree.map(lambda values: values.at[anchor].set(False), gaps)
+        return jax.tree.map(lambda values: np.where(np.arange(num_agents) == anchor, False, values), gaps)
 
-    rating = jax.device_get((at_level if anchor is None else less_the_anchor)(asked.confidence))
+    rating = jax.device_get((at_level if anchor is None else minus_the_anchor)(asked.confidence))
     joint = jax.device_get(at_level(simultaneous(asked.confidence, num_agents)))
     is_above = joint.low[:, None] > joint.high
     notes = ["Intervals are over the runs, and possible ranks come from intervals that all hold together."]

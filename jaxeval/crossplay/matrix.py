@@ -3,37 +3,38 @@
 import dataclasses
 import operator
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
 import numpy as np
-from flax import struct
 
 from jaxeval import stats
 from jaxeval._arguments import positive_int
-from jaxeval._errors import BadType, BadValue
+from jaxeval._errors import BadType, BadValue, InvalidEpisodes
 from jaxeval._io.table import Column, Table
-from jaxeval._tracing.checks import methods_allow_nans
+from jaxeval._tracing.checks import allowing_nans, methods_allow_nans
+from jaxeval.crossplay.gap import gap_of
+from jaxeval.crossplay.leaderboard import Leaderboard, leaderboard
+from jaxeval.crossplay.tallies import Games, pairs_of, sides_of, with_both_seats
 from jaxeval.ratings.methods import METHODS
+from jaxeval.ratings.uncertainty import Asked
 from jaxeval.results import axes, files
-from jaxeval.results.gap import Gap, gap_of
-from jaxeval.results.leaderboard import Leaderboard, leaderboard
+from jaxeval.results.fields import CASE
+from jaxeval.results.gaps import ROWS, Gap, notes_on_likeness
 from jaxeval.results.notes import episode_notes, interval_notes, unit_text
 from jaxeval.results.parts import with_members
 from jaxeval.results.protocol import Seat, seat_text
-from jaxeval.results.rating import Asked
 from jaxeval.results.result import Result, has_table
-from jaxeval.results.scores import Scores, metric_title, scores_of
+from jaxeval.results.scores import metric_title, scores_of
 from jaxeval.results.tables import spread_notes
-from jaxeval.results.tallies import pairs_of, sides_of, their_returns
-from jaxeval.stats.moments import average
+from jaxeval.stats.scores import Scores
 
 _MOST_COLUMNS = 12
 
 
 @methods_allow_nans
-class CrossPlay(struct.PyTreeNode):
+class CrossPlay(Games):
     """Agents with their opponents. Print it for a table.
 
     In one from `league`, the figures of a pair that has not met are NaN, and its counts 0. With two players, `result`
@@ -47,13 +48,6 @@ class CrossPlay(struct.PyTreeNode):
         digests: `[agent, word]` by which `league` knows its agents and its game again; None from `cross_play`.
         is_fixed: `[agent]` whether `league` found that it always plays the same game against itself; likewise.
     """
-
-    result: Result
-    agents: tuple[str, ...] = struct.field(pytree_node=False)
-    opponents: tuple[str, ...] = struct.field(pytree_node=False)
-    is_league: bool = struct.field(pytree_node=False, default=False)
-    digests: Any = None
-    is_fixed: Any = None
 
     @property
     def wins(self) -> jax.Array:
@@ -74,18 +68,19 @@ class CrossPlay(struct.PyTreeNode):
         return self._count(operator.lt)
 
     def row(self, agent: str | int) -> Result:
-        """Returns the result of one agent. If the cross-play was `paired`, two rows compare as pairs."""
+        """Returns the result of one agent. If the cross-play was `paired`, two rows compare as pairs.
+
+        A league's row has both seats. With two players, the `lengths` of the second seat are not kept, and are NaN.
+        """
         row = axes.position_of("agent", self.agents, str(agent))
-        members = np.flatnonzero(pairs_of(self).rows == row)
-        part = with_members(self.result, members, self.result.cases.seats)
-        cases = dataclasses.replace(part.cases, groups=None)
-        return part.replace(cases=cases, protocol=dataclasses.replace(part.protocol, agent=self.agents[row]))
+        whole = with_both_seats(self) if self._has_mirrored_seats else self.result
+        part = _by_opponent(with_members(whole, np.flatnonzero(pairs_of(self).rows == row), whole.cases.seats))
+        return part.replace(protocol=dataclasses.replace(part.protocol, agent=self.agents[row]))
 
     def with_axes(self, name: str) -> Result:
         """Returns the result with the agents as an axis of this name. Name it "seed" if they are training seeds."""
         axes.require_named(self.result)
-        split = axes.members_as_axis(self.result, self._every_pair("with_axes"), name, self.agents)
-        return split.replace(cases=dataclasses.replace(split.cases, groups=None))
+        return _by_opponent(axes.members_as_axis(self.result, self._every_pair("with_axes"), name, self.agents))
 
     def gap(self, metric: str | None = None, *, confidence: float = 0.95) -> Gap:
         """Returns how the members of one pool do with themselves and with each other. The member is the unit.
@@ -97,8 +92,8 @@ class CrossPlay(struct.PyTreeNode):
         if not self.is_league or len(self.agents) < 2:
             raise BadValue("gap needs a pool of two or more with itself. Pass cross_play the same pool twice.")
         self._require_fixed_pairs("gap")
-        members = self._every_pair("gap")
-        return gap_of(self._by_pair(metric, None).mapped(lambda values: values[:, :, members]), metric, confidence)
+        self._every_pair("gap")
+        return gap_of(self.result, self._by_pair(metric, None), metric, confidence)
 
     def ratings(
         self,
@@ -134,7 +129,7 @@ class CrossPlay(struct.PyTreeNode):
         if method is None and settings:
             raise BadType(f"The settings {list(settings)} belong to a method. Name one of {tuple(METHODS)}.")
         if np.any(self.result.invalid):
-            raise BadValue(f"No rating can rest on invalid episodes. {' '.join(episode_notes(self.result))}")
+            raise InvalidEpisodes(f"No rating can rest on invalid episodes. {' '.join(episode_notes(self.result))}")
         if not isinstance(anchor, str | int | None):
             raise BadType(f"anchor is the name of one agent, which is put at 0. Got {anchor!r}.")
         place = None if anchor is None else axes.position_of("agent", self.agents, str(anchor))
@@ -157,7 +152,7 @@ class CrossPlay(struct.PyTreeNode):
             seat: the one seat to count. By default, all that were played.
             confidence: the level of the intervals.
         """
-        by_pair, pairs = self._by_pair(metric, seat).by_case().interval(confidence), pairs_of(self)
+        by_pair, pairs = self._by_pair(metric, seat).interval(confidence), pairs_of(self)
         return jax.tree.map(lambda values: pairs.as_matrix(values, values.dtype != bool and np.nan, 0), by_pair)
 
     def table(self, metric: str | None = None, *, seat: Seat | None = None, confidence: float = 0.95) -> Table:
@@ -203,13 +198,10 @@ class CrossPlay(struct.PyTreeNode):
         seats, result = self._seats_of(metric), self.result
         if seat is not None and seat not in seats:
             raise BadValue(f"The agents played the seats {seats}, not {seat!r}. Call cross_play with seat='all'.")
-        scores, grid = scores_of(result, metric), result.cases.grid
-        if len(seats) > len(grid):
-            theirs = scores_of(result.replace(returns=their_returns(result)), None).means[:, :, pairs_of(self).mirrored]
-            means = (scores.means + theirs) / 2 if seat is None else theirs if seat == 1 else scores.means
-            return dataclasses.replace(scores, means=means)
-        by_seat = grid if seat is None else grid[seats.index(seat), None]
-        return scores.mapped(lambda values: average(values[:, :, by_seat], 2))
+        if len(seats) > len(result.cases.seats):
+            result = with_both_seats(self)
+        grid = result.cases.grid
+        return scores_of(result, metric).pooled(CASE, grid if seat is None else grid[seats.index(seat), None])
 
     def _count(self, compare: Callable[[Any, Any], Any]) -> jax.Array:
         ours, theirs = sides_of(self.result)
@@ -236,6 +228,50 @@ class CrossPlay(struct.PyTreeNode):
 
     def __repr__(self) -> str:
         return f"CrossPlay({len(self.agents)} agents x {len(self.opponents)} opponents)"
+
+
+@allowing_nans()
+def gap_table(
+    methods: Mapping[str, CrossPlay], metric: str | None = None, *, confidence: float = 0.95, allow_unlike: bool = False
+) -> Table:
+    """Returns methods by self-play, cross-play and their gap, as a paper on zero-shot coordination has them.
+
+    Args:
+        methods: by name, the `cross_play` of each method's training seeds with each other.
+        metric: the name of a metric or of a field; None for the return.
+        confidence: the level of the intervals.
+        allow_unlike: takes cross-plays whose games differ in their parameters. Else they are refused.
+    """
+    if (
+        not isinstance(methods, Mapping)
+        or not methods
+        or not all(isinstance(one, CrossPlay) for one in methods.values())
+    ):
+        raise BadType("gap_table takes a dict by method of what cross_play returns for its seeds with each other.")
+    gaps = {str(name): played.gap(metric, confidence=confidence) for name, played in methods.items()}
+    tables = {name: gap.table() for name, gap in gaps.items()}
+    figures = np.array([[one.values, one.low, one.high] for one in (table.columns[1] for table in tables.values())])
+    sizes = Column("members", [f"{len(played.agents):,}" for played in methods.values()])
+    columns = (
+        Column("method", list(gaps)),
+        sizes,
+        *(Column(name, *figures[..., row].T) for row, name in enumerate(ROWS)),
+    )
+    notes = ["Intervals are over each method's members, by a jackknife and a Bayesian bootstrap."]
+    notes += [f"{name}: {note}" for name, table in tables.items() for note in table.notes[1:]]
+    title = f"{next(iter(tables.values())).title}: {metric_title(metric)}"
+    return Table(title, columns, (*notes, *notes_on_likeness(gaps, allow_unlike)), confidence, "the members")
+
+
+def _by_opponent(result: Result) -> Result:
+    """Gives the cases of one agent the names and the groups that `evaluate` would."""
+    cases = result.cases
+
+    def of_members(values: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        return values and tuple(values[index] for index in cases.pool_indices)
+
+    names, groups = of_members(cases.pool_names), of_members(cases.pool_groups)
+    return result.replace(cases=dataclasses.replace(cases, names=names, groups=groups, pool_groups=None))
 
 
 def load_cross_play(path: str | os.PathLike[str]) -> CrossPlay:

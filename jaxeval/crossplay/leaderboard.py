@@ -1,7 +1,6 @@
 """The leaderboard of a cross-play: which method suits its game, and the table."""
 
 import dataclasses
-from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
@@ -9,14 +8,8 @@ import numpy as np
 from jaxeval._errors import BadType, BadValue
 from jaxeval._io.table import Column, ShownAsTable, Table
 from jaxeval._io.text import counted
-from jaxeval.ratings.methods import METHODS
-from jaxeval.results.circles import circles
-from jaxeval.results.notes import episode_notes
-from jaxeval.results.rating import Asked, Rated, ranks_of, rated_by_resampling, rated_by_returns
-from jaxeval.results.scores import episode_bounds
-from jaxeval.results.tallies import (
-    Pairs,
-    Tallies,
+from jaxeval.crossplay.tallies import (
+    Games,
     constant_sum,
     copied_games,
     has_fair_seats,
@@ -24,10 +17,13 @@ from jaxeval.results.tallies import (
     sides_of,
     tallies_of,
 )
+from jaxeval.ratings.circles import circles
+from jaxeval.ratings.methods import METHODS
+from jaxeval.ratings.pairs import Pairs, Tallies
+from jaxeval.ratings.uncertainty import Asked, Rated, ranks_of, rated_by_resampling, rated_by_returns
+from jaxeval.results.notes import episode_notes
+from jaxeval.results.scores import episode_bounds
 from jaxeval.stats.intervals import Interval
-
-if TYPE_CHECKING:
-    from jaxeval.results.matrix import CrossPlay
 
 _TOO_CYCLIC = 0.05
 
@@ -60,7 +56,7 @@ class Leaderboard(ShownAsTable):
         return self._table
 
 
-def leaderboard(played: "CrossPlay", asked: Asked) -> Leaderboard:
+def leaderboard(played: Games, asked: Asked) -> Leaderboard:
     """Does `CrossPlay.ratings`. An empty `asked.method` leaves the choice to the game."""
     result, names, pairs = played.result, played.agents, pairs_of(played)
     is_contest = result.known_metrics.names_winners or constant_sum(result) is not None
@@ -112,7 +108,7 @@ def leaderboard(played: "CrossPlay", asked: Asked) -> Leaderboard:
 
 
 def _rated_by_own_returns(
-    played: "CrossPlay", asked: Asked, payoffs: np.ndarray, against_others: np.ndarray, is_contest: bool
+    played: Games, asked: Asked, payoffs: np.ndarray, against_others: np.ndarray, is_contest: bool
 ) -> Rated:
     """Takes `[run, agent, opponent]` returns, and their `[run, agent]` means without self-play."""
     if asked.settings:
@@ -139,7 +135,7 @@ def _method_for_some_pairs(suitable: str, given: str, is_contest: bool) -> str:
     )
 
 
-def _suitable_method(played: "CrossPlay", method: str | None, is_contest: bool) -> tuple[str, list[str]]:
+def _suitable_method(played: Games, method: str | None, is_contest: bool) -> tuple[str, list[str]]:
     """Returns the method, or refuses the one that was asked for, with notes on what it rates."""
     result, notes = played.result, []
     margins = np.abs(np.subtract(*sides_of(result)))
