@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from jaxeval._tracing.checks import without_checks
 from jaxeval.baselines.learner import Learner
 from jaxeval.baselines.networks import log_prob_and_entropy
 from jaxeval.baselines.ppo import PPO, identifies
@@ -27,7 +28,8 @@ def losses(agent: Learner, runs: Runs, ppo: PPO) -> dict[str, jax.Array]:
     terms = {"policy_loss": -gain, "value_loss": error / 2, "entropy": entropy}
     if outputs.auxiliary_loss is not None:
         terms["auxiliary_loss"] = outputs.auxiliary_loss
-    found = {name: term.sum(where=runs.valid) / jnp.maximum(runs.valid.sum(), 1) for name, term in terms.items()}
+    count = jnp.maximum(runs.valid.sum(), 1)
+    found = {name: term.sum(where=runs.valid) / count.astype(term.dtype) for name, term in terms.items()}
     if runs.labels is not None and outputs.identity is not None:
         logits, sizes = outputs.identity[:, None], agent.identity_sizes  # type: ignore[attr-defined]
         found["identification_loss"] = identification_loss(logits, runs.labels, runs.valid[:, None], sizes=sizes)
@@ -45,7 +47,7 @@ def descend(
 ) -> tuple[Learner, dict[str, Any], dict[str, jax.Array]]:
     """Returns the agent and Adam's state after all epochs, and the mean losses."""
     warming_up = (update < ppo.warm_up_updates) & (runs.labels is not None) & identifies(ppo)
-    remaining = 1 - ppo.anneal * update / ppo.num_updates
+    remaining = 1 - float(ppo.anneal) * (update / ppo.num_updates)
     rate, entropy_weight = ppo.learning_rate * remaining, ppo.entropy_weight * remaining
 
     def objective(params: Any, minibatch: Runs) -> tuple[jax.Array, dict[str, jax.Array]]:
@@ -59,7 +61,8 @@ def descend(
         gradients, terms = jax.grad(objective, has_aux=True)(params, jax.tree.map(lambda leaf: leaf[chosen], runs))
         gradients, _ = optax.clip_by_global_norm(ppo.max_grad_norm).update(gradients, optax.EmptyState())
         for name in params:
-            direction, state = optax.scale_by_adam().update(gradients[name], states[name])
+            with without_checks():
+                direction, state = optax.scale_by_adam().update(gradients[name], states[name])
             params[name] = jax.tree.map(lambda weight, change: weight - rate * change, params[name], direction)
             waits = warming_up & (name not in _CONTEXT_BLOCKS)  # Its gradient is zero, so its weights stay.
             states[name] = jax.tree.map(functools.partial(jnp.where, waits), states[name], state)

@@ -102,7 +102,7 @@ class EmbeddingAgent(Learner):
             inference_ce_coeff=self.inference_ce_coeff,
             softplus=True,
         )
-        weights = jnp.broadcast_to(discount ** jnp.arange(rewards.shape[1]), rewards.shape)
+        weights = jnp.broadcast_to(discount ** jnp.arange(rewards.shape[1]).astype(float), rewards.shape)
         return inputs | {"window": windows, "weight": weights}, found.rewards, found.figures
 
     def _replay(self, inputs: dict[str, jax.Array], history: History | None) -> Outputs:

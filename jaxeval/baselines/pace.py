@@ -98,7 +98,7 @@ class PaceAgent(Learner):
 
     def _pooled(self, total: jax.Array, count: jax.Array) -> jax.Array:
         """Turns the sum or the maximum of `count` vectors into their pool, which is zeros for none."""
-        count = count[..., None]
+        count = count[..., None].astype(total.dtype)
         return jnp.where(count > 0, total / jnp.maximum(count, 1) if self.pooling == "mean" else total, 0)
 
     def _caught_up(self, memory: Any, history: History) -> Any:

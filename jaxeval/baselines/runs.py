@@ -80,7 +80,7 @@ def _of_one_seat(
         # Added before packing, so that a seat also gets what is paid while others move.
         shaping = _remaining(update, ppo.shaping_updates or ppo.num_updates) * steps.metrics["shaping"]
         result = result.replace(trajectory=steps.replace(rewards=steps.rewards + shaping[..., None]))
-    counts, slots = result.lengths.sum(-1).reshape(-1, 1), jnp.arange(num_decisions)
+    counts, slots = result.lengths.sum(-1).reshape(-1, 1), jnp.arange(num_decisions)[None]
     valid = slots < counts
     rows = jnp.where(valid, jnp.cumsum(counts, 0) - counts + slots, 0)
     batch = fragments(result, {}).batches["agent"].take(0).take(rows)

@@ -50,7 +50,7 @@ class Subject:
 
         if self.watch is None:
             return traced(of_weights, self.outline.leaves, *shapes, keep_numpy=True)
-        name = f"{self.name}.{getattr(method, 'func', method).__name__}"  # type: ignore[union-attr]
+        name = f"{self.name}.{getattr(method, 'func', method).__name__}"
         return self.watch.checked(lambda: traced(of_weights, self.outline.leaves, *shapes), name)
 
 
@@ -102,7 +102,8 @@ def _promote(what: str, origin: str, method: str, old: Shapes, new: Shapes) -> S
         if a.dtype == b.dtype and not a.weak_type:
             return a
         if a.weak_type or b.weak_type:
-            joined = traced(jnp.add, a, b).shapes
+            with jax.numpy_dtype_promotion("standard"):  # Only asks which dtype would hold both.
+                joined = traced(jnp.add, a, b).shapes
             if a.weak_type or joined.dtype == a.dtype:
                 return joined
         raise BadValue(

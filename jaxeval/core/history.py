@@ -116,7 +116,8 @@ class History(struct.PyTreeNode):
     @property
     def age(self) -> jax.Array:
         """`[slot]` episodes since each slot was current: 0 for the current one, 1 for the newest finished one."""
-        return (self.slot[..., None] - jnp.arange(self.spec.num_episodes)) % self.spec.num_episodes
+        slots = jax.lax.broadcast_to_rank(jnp.arange(self.spec.num_episodes), self.slot.ndim + 1)
+        return (self.slot[..., None] - slots) % self.spec.num_episodes
 
     @property
     def visible(self) -> jax.Array:
@@ -127,17 +128,17 @@ class History(struct.PyTreeNode):
     @property
     def lengths(self) -> jax.Array:
         """`[slot]` the records in each visible episode, and 0 for the others."""
-        return jnp.where(self.age == 0, self.num_current[..., None], self._lengths) * self.visible
+        return jnp.where(self.age == 0, self.num_current[..., None], self._lengths) * jnp.int32(self.visible)
 
     @property
     def valid(self) -> jax.Array:
         """`[slot, record]` true where `records` holds a record that the agent may see."""
-        return jnp.arange(self.max_records) < self.lengths[..., None]
+        return self._places() < self.lengths[..., None]
 
     @property
     def done(self) -> jax.Array:
         """`[slot, record]` true on the last record of each visible finished episode."""
-        return (jnp.arange(self.max_records) == self.lengths[..., None] - 1) & (self.age > 0)[..., None]
+        return (self._places() == self.lengths[..., None] - 1) & (self.age > 0)[..., None]
 
     @property
     def summary_total(self) -> PyTree:
@@ -167,7 +168,7 @@ class History(struct.PyTreeNode):
         index = (self.slot, jnp.where(added, self.num_current, self.max_records))
         return self.replace(
             records=jax.tree.map(lambda column, new: column.at[index].set(new, mode="drop"), self.records, record),
-            num_current=self.num_current + added,
+            num_current=self.num_current + jnp.int32(added),
             overflowed=self.overflowed | lost,
         )
 
@@ -213,9 +214,13 @@ class History(struct.PyTreeNode):
 
     def summarized(self, summarize: Callable[[PyTree, jax.Array], PyTree]) -> Self:
         """Returns the history with every summary recomputed by `summarize(records, valid)`, as for new weights."""
-        summaries = jax.vmap(summarize)(self.records, jnp.arange(self.max_records) < self._lengths[:, None])
+        summaries = jax.vmap(summarize)(self.records, self._places() < self._lengths[:, None])
         history = self.replace(summaries=trees.cast(summaries, _summable(summaries)))
         return history.replace(_summary_sum=history._sum_summaries())
+
+    def _places(self) -> jax.Array:
+        """Returns `[..., 1, record]` the index of each record in its slot."""
+        return jax.lax.broadcast_to_rank(jnp.arange(self.max_records), self._lengths.ndim + 1)
 
     def _remembered(self) -> jax.Array:
         return (self.age > 0) & (self.age <= self.num_finished)
@@ -229,7 +234,7 @@ class History(struct.PyTreeNode):
         return jax.tree.map(lambda column: column.sum(axis=0, dtype=column.dtype), remembered)
 
     def _drop_oldest(self, full: jax.Array) -> Self:
-        history = self.replace(num_finished=self.num_finished - full)
+        history = self.replace(num_finished=self.num_finished - jnp.int32(full))
         evicted = trees.keep_if(full, trees.take(self.summaries, self.slot))
         running = jax.tree.map(jnp.subtract, self._summary_sum, evicted)
         # Adding up afresh once per lap keeps the rounding of the subtractions from building up.
@@ -254,7 +259,7 @@ def _summable(shapes: trees.Shapes) -> trees.Shapes:
 
     def widen(leaf: Any) -> jax.ShapeDtypeStruct:
         at_least = jnp.float32 if jnp.issubdtype(leaf.dtype, jnp.floating) else jnp.int32
-        return jax.ShapeDtypeStruct(leaf.shape, jnp.result_type(leaf.dtype, at_least))
+        return jax.ShapeDtypeStruct(leaf.shape, trees.common_dtype(leaf.dtype, at_least))
 
     return jax.tree.map(widen, shapes)
 
@@ -262,7 +267,7 @@ def _summable(shapes: trees.Shapes) -> trees.Shapes:
 def _fitted(what: str, value: PyTree, shapes: trees.Shapes) -> PyTree:
     """Returns `value` in the dtypes of `shapes`, refusing one that would broadcast or lose precision."""
     widened = trees.same_structure(value, shapes) and jax.tree.map(
-        lambda leaf, like: jax.ShapeDtypeStruct(jnp.shape(leaf), jnp.result_type(leaf, like.dtype)), value, shapes
+        lambda leaf, like: jax.ShapeDtypeStruct(jnp.shape(leaf), trees.common_dtype(leaf, like.dtype)), value, shapes
     )
     if widened is False or not trees.alike(widened, shapes):
         raise BadValue(

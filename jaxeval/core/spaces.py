@@ -12,6 +12,7 @@ from flax import struct
 from jaxeval._arguments import positive_int
 from jaxeval._errors import BadType
 from jaxeval._random import below
+from jaxeval.core.trees import promoted
 
 
 class Discrete(struct.PyTreeNode):
@@ -41,7 +42,7 @@ class Discrete(struct.PyTreeNode):
         """Says whether `action` is in range and, given a `[n]` mask, allowed by it."""
         if legal_actions is None:
             return (action >= 0) & (action < self.n)
-        return jnp.any(legal_actions & (jnp.arange(self.n) == action))
+        return jnp.any(legal_actions & jnp.equal(*promoted(jnp.arange(self.n), action)))
 
     def sample(self, key: jax.Array, legal_actions: jax.Array | None = None) -> jax.Array:
         """Draws uniformly, from the actions that the `[n]` mask allows if one is given."""
@@ -124,21 +125,27 @@ class Box(struct.PyTreeNode):
     def contains(self, action: jax.Array, legal_actions: None = None) -> jax.Array:
         """Says whether every entry of `action` is finite and within the bounds."""
         # Compared in float32, so that an action clipped to a bound such as 0.1 in that precision is inside.
-        value, low, high = (jnp.asarray(x, jnp.float32) for x in (action, self.low, self.high))
+        value, low, high = self._with_bounds(action, jnp.float32)
         is_number = action != _NOT_A_NUMBER if self.dtype == jnp.int32 else jnp.isfinite(action)
         return jnp.all(is_number & (value >= low) & (value <= high))
 
     def clip(self, action: jax.Array) -> jax.Array:
         """Returns the nearest action within the bounds."""
-        return _cast(self, jnp.clip(*(jnp.asarray(x, float) for x in (action, self.low, self.high))))
+        return _cast(self, jnp.clip(*self._with_bounds(action, float)))
 
     def sample(self, key: jax.Array, legal_actions: None = None) -> jax.Array:
         """Draws uniformly where both bounds are finite, and from a clipped standard normal elsewhere."""
-        low, high = jnp.asarray(self.low), jnp.asarray(self.high)
+        low, high = (jnp.broadcast_to(jnp.asarray(bound), self.shape) for bound in (self.low, self.high))
         if self.dtype == jnp.int32:
-            low, high = low - 0.5, high + 0.5  # So that the ends are drawn as often as the rest.
-        uniform = low + jax.random.uniform(key, self.shape) * (high - low)
-        return self.clip(jnp.where(jnp.isfinite(high - low), uniform, jax.random.normal(key, self.shape)))
+            # So that the ends are drawn as often as the rest.
+            low, high = low.astype(float) - 0.5, high.astype(float) + 0.5
+        width = jnp.subtract(*promoted(high, low)).astype(float)
+        normal = jax.random.normal(jax.random.clone(key), self.shape)  # Each entry keeps only one of its two draws.
+        uniform = low.astype(float) + jax.random.uniform(key, self.shape) * width
+        return self.clip(jnp.where(jnp.isfinite(width), uniform, normal))
+
+    def _with_bounds(self, action: jax.Array, dtype: Any) -> list[jax.Array]:
+        return jnp.broadcast_arrays(*(jnp.asarray(x, dtype) for x in (action, self.low, self.high)))
 
 
 Space: TypeAlias = Any

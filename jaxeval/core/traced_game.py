@@ -368,7 +368,7 @@ def _standard_outcome(outcome: Outcome) -> Outcome:
 
     def as_float(value: Any) -> jax.Array:
         array = jnp.asarray(value)
-        return array.astype(jnp.promote_types(array.dtype, jnp.float32))
+        return array.astype(trees.common_dtype(array.dtype, jnp.float32))
 
     terminated, truncated = jnp.broadcast_arrays(jnp.asarray(outcome.terminated), jnp.asarray(outcome.truncated))
     metrics = {name: as_float(value) for name, value in outcome.metrics.items()}

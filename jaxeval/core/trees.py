@@ -47,6 +47,18 @@ def cast(tree: PyTree, shapes: Shapes) -> PyTree:
     return jax.tree.map(cast_leaf, tree, shapes)
 
 
+def common_dtype(*values: Any) -> Any:
+    """Returns the dtype that holds all these values or dtypes, whichever promotion the user has chosen."""
+    with jax.numpy_dtype_promotion("standard"):
+        return jnp.result_type(*values)
+
+
+def promoted(*values: Any) -> list[jax.Array]:
+    """Casts values whose dtypes the user chose to their `common_dtype`."""
+    dtype = common_dtype(*values)
+    return [jnp.asarray(value, dtype) for value in values]
+
+
 def shapes_of(tree: PyTree) -> Shapes:
     return jax.eval_shape(lambda: tree)
 

@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 
 from jaxeval._arguments import is_int
 from jaxeval._errors import BadValue
+from jaxeval.core.trees import promoted
 from jaxeval.diagnostics.fit import explained_variance, rrse
 from jaxeval.trajectory import discounted_returns
 
@@ -106,13 +107,13 @@ def inference_windows(
     if not is_int(window) or not 1 <= window <= longest:
         limit = f"{longest:,}" if smear else f"the shortest episode's {longest} steps, unless smear is on"
         raise BadValue(f"window must be an integer from 1 to {limit}, got {window!r}.")
-    length = jnp.broadcast_to(jnp.asarray(given), obs.shape[:1])[:, None, None]
-    steps = jnp.arange(obs.shape[1] if smear else obs.shape[1] - window + 1)[:, None]
-    index = jnp.minimum(jnp.minimum(steps, jnp.maximum(length - window, 0)) + jnp.arange(window), length - 1)
+    length = jnp.broadcast_to(jnp.asarray(given, int), obs.shape[:1])[:, None, None]
+    steps = jnp.arange(obs.shape[1] if smear else obs.shape[1] - window + 1)[None, :, None]
+    starts = jnp.minimum(steps, jnp.maximum(length - window, 0))
+    index = jnp.minimum(starts + jnp.arange(window)[None, None], length - 1)
     exists = steps < (length if smear else length - window + 1)
-    return jnp.where(
-        jnp.expand_dims(exists, range(3, obs.ndim + 1)), obs[jnp.arange(len(obs))[:, None, None], index], 0
-    )
+    windows = obs[jnp.arange(len(obs))[:, None, None], index]
+    return jnp.where(jnp.expand_dims(exists, range(3, obs.ndim + 1)), *promoted(windows, 0))
 
 
 @functools.partial(jax.jit, static_argnums=(4, 5, 6))
@@ -125,7 +126,7 @@ def _figures(
     policy: str,
     baseline: str,
 ) -> EmbeddingFigures:
-    valid, played = jnp.arange(batch.rewards.shape[1]) < batch.lengths[:, None], batch.lengths > 0
+    valid, played = jnp.arange(batch.rewards.shape[1])[None] < batch.lengths.astype(int)[:, None], batch.lengths > 0
     latents = jnp.broadcast_to(
         batch.latents if batch.latents.ndim == 3 else batch.latents[:, None], batch.inference[0].shape
     )
@@ -134,7 +135,7 @@ def _figures(
     cross_entropy = soften(jnp.clip(_surprise(latents, *batch.inference), -_CROSS_ENTROPY_LIMIT, _CROSS_ENTROPY_LIMIT))
     encoder_entropy = soften(_surprise(latents, *(part[:, None] for part in batch.encoder)))
     bonus = entropy_weight * entropy - ce_weight * cross_entropy
-    rewards = jnp.where(valid, batch.rewards + bonus, 0)
+    rewards = jnp.where(valid, jnp.add(*promoted(batch.rewards, bonus)), 0)
     returns, plain, of_bonus = (discounted_returns(x, discount, valid=valid) for x in (rewards, batch.rewards, bonus))
     totals = jnp.sum(batch.rewards, 1, where=valid)
     figures = {
@@ -146,7 +147,7 @@ def _figures(
         "Inference/RMSE": jnp.sqrt(jnp.mean(jnp.square(batch.inference[0] - latents).mean(-1), where=valid)),
         "Inference/RRSE": rrse(batch.inference[0], latents, valid=valid),
         "Inference/CrossEntropy": jnp.mean(cross_entropy, where=valid),
-        "Evaluation/NumEpisodes": played.sum(),
+        "Evaluation/NumEpisodes": played.sum(dtype=float),
         "Evaluation/AverageDiscountedReturn": jnp.mean(plain[:, 0], where=played),
         "Evaluation/AverageReturn": jnp.mean(totals, where=played),
         "Evaluation/StdReturn": jnp.std(totals, where=played),
@@ -159,7 +160,7 @@ def _figures(
 
     num_tasks = len(batch.task_log_std)
     counts, lengths, endings = (
-        jax.ops.segment_sum(jnp.where(played, values, 0.0), batch.tasks, num_tasks)
+        jax.ops.segment_sum(jnp.where(played, jnp.asarray(values, float), 0), batch.tasks, num_tasks)
         for values in (1, batch.lengths, batch.terminated)
     )
     by_task = {
@@ -169,7 +170,7 @@ def _figures(
         "Entropy": jnp.sum(batch.task_log_std + math.log(2 * math.pi * math.e) / 2, -1),
     }
     figures |= {f"Tasks/{name}/t={task}": values[task] for name, values in by_task.items() for task in range(num_tasks)}
-    sound = (counts.sum() == played.sum()) & (valid.sum() == batch.lengths.sum())
+    sound = (counts.sum() == played.sum(dtype=float)) & (valid.sum() == batch.lengths.sum(dtype=int))
     return EmbeddingFigures(
         {key: jnp.where(sound, value, jnp.nan) for key, value in figures.items()}, rewards, returns, valid
     )

@@ -16,7 +16,7 @@ def explained_variance(predicted: ArrayLike, target: ArrayLike, *, valid: ArrayL
     variance, unexplained = _variance(target, mask), _variance(target - predicted, mask)
     constant = jnp.max(predicted, where=mask, initial=-jnp.inf) == jnp.min(predicted, where=mask, initial=jnp.inf)
     degenerate = (variance <= _NO_VARIANCE) & ~jnp.isnan(unexplained)
-    return jnp.where(degenerate, constant, 1 - unexplained / (variance + _NO_VARIANCE))
+    return jnp.where(degenerate, constant.astype(float), 1 - unexplained / (variance + _NO_VARIANCE))
 
 
 @jax.jit

@@ -20,6 +20,7 @@ from jax.typing import ArrayLike
 
 from jaxeval._arguments import positive_int
 from jaxeval._errors import BadValue
+from jaxeval.core.trees import promoted
 
 
 class IdentificationBonus(NamedTuple):
@@ -39,7 +40,8 @@ class IdentificationBonus(NamedTuple):
 
     def added_to(self, rewards: ArrayLike, coefficient: ArrayLike) -> jax.Array:
         """Returns the training reward. An infinite `coefficient` gives the bonus alone."""
-        return jnp.where(jnp.isinf(coefficient), self.by_step, rewards + coefficient * self.by_step)
+        rewards, coefficient, bonus = jnp.broadcast_arrays(*promoted(rewards, coefficient, self.by_step))
+        return jnp.where(jnp.isinf(coefficient), bonus, rewards + coefficient * bonus)
 
 
 def identification_accuracy(
@@ -51,7 +53,7 @@ def identification_accuracy(
     """
     shares = []
     for log_p, truth in _peers(logits, labels, valid, sizes):
-        leads = log_p == log_p.max(-1, keepdims=True)
+        leads = (log_p == log_p.max(-1, keepdims=True)).astype(float)
         credit = leads / leads.sum(-1, keepdims=True)
         shares.append(jnp.mean(jnp.sum(truth * credit, -1), -1, where=valid))
     return shares[0] if sizes is None else jnp.stack(shares, -1)
@@ -119,7 +121,7 @@ def identification_bonus(
     by_step = jnp.moveaxis(paid, 0, -1).reshape(acted.shape)
     by_episode, whole = by_step.sum(-1), num_episodes // block
     by_interaction = by_episode[..., : whole * block].reshape(*leading, whole, block).sum(-1)
-    return IdentificationBonus(by_step, by_episode, by_episode / acted.sum(-1), by_interaction)
+    return IdentificationBonus(by_step, by_episode, by_episode / acted.sum(-1, float), by_interaction)
 
 
 def _peers(

@@ -10,6 +10,7 @@ from flax import struct
 
 from jaxeval import Box, Env, Outcome, Pool
 from jaxeval._errors import BadValue
+from jaxeval.envs.parameters import as_float
 from jaxeval.envs.tasks import task_pool
 
 __all__ = ["Point", "random_pool", "train_pool"]
@@ -45,8 +46,8 @@ class Point(Env):
 
     @property
     def return_bounds(self) -> tuple[Any, Any]:
-        furthest = jnp.linalg.norm(jnp.asarray(self.goal, float)) + math.sqrt(2) * self.arena_size
-        bonuses = self.bonus * (self.horizon if self.never_done else 1)
+        furthest = jnp.linalg.norm(jnp.asarray(self.goal, float)) + math.sqrt(2) * as_float(self.arena_size)
+        bonuses = as_float(self.bonus) * (self.horizon if self.never_done else 1)
         return jnp.minimum(bonuses, 0) - self.horizon * furthest, jnp.maximum(bonuses, 0)
 
     def reset(self, key: jax.Array) -> jax.Array:
@@ -55,10 +56,11 @@ class Point(Env):
         return jnp.zeros(2)
 
     def step(self, key: jax.Array, state: jax.Array, actions: tuple[jax.Array, ...]) -> tuple[jax.Array, Outcome]:
-        state = jnp.clip(state + jnp.clip(actions[0], -_STRIDE, _STRIDE), -self.arena_size, self.arena_size)
+        limit = as_float(self.arena_size)
+        state = jnp.clip(state + jnp.clip(actions[0], -_STRIDE, _STRIDE), -limit, limit)
         distance = self._distance(state)
         success = distance < _STRIDE * math.sqrt(2)
-        reward = jnp.where(success, self.bonus, 0) - distance
+        reward = jnp.where(success, as_float(self.bonus), 0) - distance
         return state, Outcome(reward[None], success & (not self.never_done), metrics={"success": success})
 
     def observe(self, state: jax.Array, seat: int) -> jax.Array:
@@ -68,7 +70,7 @@ class Point(Env):
         return Box(-np.inf, np.inf, (2,))
 
     def _distance(self, state: jax.Array) -> jax.Array:
-        return jnp.hypot(*(state - jnp.asarray(self.goal)))
+        return jnp.hypot(*(state - jnp.asarray(self.goal, float)))
 
 
 def train_pool() -> Pool:

@@ -10,6 +10,7 @@ from flax import struct
 
 from jaxeval import Agent, Box, Decision, Env, Outcome, Pool, TimeStep
 from jaxeval._errors import BadValue
+from jaxeval.envs.parameters import as_float
 from jaxeval.envs.tasks import task_pool
 
 __all__ = ["RotatedPoint", "blind", "eval_pool", "informed", "train_pool"]
@@ -38,18 +39,18 @@ class RotatedPoint(Env):
     @property
     def return_bounds(self) -> tuple[Any, Any]:
         """The worst is to walk straight away from the furthest start."""
-        mean_distance = 1 + jnp.abs(self.radius_noise) + _STRIDE * (self.max_steps + 1) / 2
+        mean_distance = 1 + jnp.abs(as_float(self.radius_noise)) + _STRIDE * (self.max_steps + 1) / 2
         return -self.max_steps * mean_distance, _BONUS
 
     def reset(self, key: jax.Array) -> jax.Array:
         direction, spread = jax.random.uniform(key, (2,), minval=-1)
-        return _turned(jnp.array([1 + self.radius_noise * spread, 0]), jnp.pi * direction)
+        return _turned(jnp.array([1 + as_float(self.radius_noise) * spread, 0]), jnp.pi * direction)
 
     def step(self, key: jax.Array, state: jax.Array, actions: tuple[jax.Array, ...]) -> tuple[jax.Array, Outcome]:
         state += _STRIDE * _turned(actions[0] / jnp.maximum(jnp.hypot(*actions[0]), 1), self.angle)
         distance = jnp.hypot(*state)
         success = distance < _GOAL_RADIUS
-        return state, Outcome((_BONUS * success - distance)[None], success, metrics={"success": success})
+        return state, Outcome((jnp.where(success, _BONUS, 0) - distance)[None], success, metrics={"success": success})
 
     def observe(self, state: jax.Array, seat: int) -> jax.Array:
         return state
@@ -101,7 +102,7 @@ def _pool(modes: Mapping[str, Sequence[int]], radius_noise: float) -> Pool:
 
 
 def _angle_of(task_id: Any) -> Any:
-    return (22 * task_id - 120) * np.pi / 180
+    return as_float(22 * task_id - 120) * np.pi / 180
 
 
 def _turned(vector: jax.Array, angle: Any) -> jax.Array:

@@ -11,6 +11,7 @@ from flax import struct
 
 from jaxeval._arguments import positive_int
 from jaxeval._errors import BadValue
+from jaxeval._tracing.checks import allowing_nans
 
 __all__ = ["VisitBonus", "VisitStatistics", "visit_statistics"]
 
@@ -58,13 +59,14 @@ class VisitStatistics(NamedTuple):
     first: jax.Array
 
 
+@allowing_nans()
 def visit_statistics(visits: jax.Array, episodes_per_interaction: int = 5) -> VisitStatistics:
     """Reduces `[..., episode]` steps at the key place, as in `result.metrics["visits"]`, to whole interactions."""
     episodes_per_interaction = positive_int("episodes_per_interaction", episodes_per_interaction)
-    visits = jnp.asarray(visits)
+    visits = jnp.asarray(visits, float)
     whole = visits.shape[-1] // episodes_per_interaction
     blocks = visits[..., : whole * episodes_per_interaction].reshape(
         *visits.shape[:-1], whole, episodes_per_interaction
     )
-    count = jnp.where(jnp.isnan(blocks).any(-1), jnp.nan, jnp.sum(blocks > 0, -1))
-    return VisitStatistics(count, jnp.where(count > 0, jnp.argmax(blocks > 0, -1), jnp.nan))
+    count = jnp.where(jnp.isnan(blocks).any(-1), jnp.nan, jnp.sum(blocks > 0, -1, float))
+    return VisitStatistics(count, jnp.where(count > 0, jnp.argmax(blocks > 0, -1).astype(float), jnp.nan))

@@ -52,11 +52,11 @@ def _fit(wins: jax.Array, draws: jax.Array, prior: jax.Array) -> BradleyTerry:
     identifiable = _all_reach_each_other(scores > 0) & ~is_bad
 
     def likelihood(skills: jax.Array) -> jax.Array:
-        return jnp.sum(scores * jax.nn.log_sigmoid(skills[:, None] - skills))
+        return jnp.sum(scores * jax.nn.log_sigmoid(skills[:, None] - skills[None]))
 
     def newton(fit: _Fit) -> _Fit:
         skills = fit.skills
-        chances = jax.nn.sigmoid(skills[:, None] - skills)
+        chances = jax.nn.sigmoid(skills[:, None] - skills[None])
         slope = jnp.sum(scores * chances.T - scores.T * chances, 1)
         weights = (scores + scores.T) * chances * chances.T
         # Adding a constant to every entry holds the mean at 0, along which the likelihood is flat.

@@ -60,8 +60,9 @@ def _maximal_lotteries(wins: jax.Array) -> MaximalLotteries:
 
     def next_level(found: MaximalLotteries) -> MaximalLotteries:
         left = (found.level < 0).astype(float)
-        margins = (wins - wins.T) * left * left[:, None]
-        lottery = _equilibrium(_unit_sized(margins) + left[:, None] - left)  # Those who are placed lose to the rest.
+        margins = (wins - wins.T) * left[None] * left[:, None]
+        # Those who are placed lose to the rest.
+        lottery = _equilibrium(_unit_sized(margins) + left[:, None] - left[None])
         level = found.level.max() + 1
         return MaximalLotteries(
             lottery=jnp.where(level == 0, lottery, found.lottery),
@@ -137,15 +138,17 @@ class _Evening(NamedTuple):
 def _most_even(margins: jax.Array, mixture: jax.Array, slack: jax.Array) -> jax.Array:
     """Raises the entropy of an equilibrium, along the directions that keep its players level and the rest behind."""
     used = mixture > 0
-    level = jnp.vstack([margins * used * used[:, None] + jnp.diag(~used), used])
+    inside, outside = used.astype(float), (~used).astype(float)
+    level = jnp.vstack([margins * inside[None] * inside[:, None] + jnp.diag(outside), inside])
     directions, is_free = _null_space(level)
-    moves = directions * is_free * used[:, None]
-    gains = margins @ moves * ~used[:, None]
+    moves = directions * is_free.astype(float)[None] * inside[:, None]
+    gains = margins @ moves * outside[:, None]
+    held = jnp.diag((~is_free).astype(float))
 
     def step(point: _Evening) -> _Evening:
         mixture, slack, prices = point.mixture, point.slack, point.prices
         mass, barrier = jnp.where(used, mixture, 1), jnp.maximum(jnp.mean(prices * slack) / 5, 1e-14)
-        curvature = moves.T / mass @ moves + gains.T * (prices / slack) @ gains + jnp.diag(~is_free)
+        curvature = moves.T / mass[None] @ moves + gains.T * (prices / slack)[None] @ gains + held
         along = -jnp.linalg.solve(curvature, moves.T @ jnp.log(mass) + gains.T @ (barrier / slack))
         more, looser = moves @ along, -gains @ along
         dearer = barrier / slack - prices - prices * looser / slack
@@ -172,7 +175,7 @@ def _null_space(matrix: jax.Array) -> tuple[jax.Array, jax.Array]:
         projection = 3 * square - 2 * square @ projection
     # Any columns in general position span the null space once they are projected.
     scrambled = jnp.sin(jnp.arange(1.0, 1 + count**2) ** 2).reshape(count, count)
-    return jnp.linalg.qr(projection @ scrambled)[0], jnp.arange(count) < jnp.round(jnp.trace(projection))
+    return jnp.linalg.qr(projection @ scrambled)[0], jnp.arange(count, dtype=float) < jnp.round(jnp.trace(projection))
 
 
 def _reach(*values_and_changes: tuple[jax.Array, jax.Array]) -> jax.Array:

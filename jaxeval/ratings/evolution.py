@@ -45,8 +45,8 @@ def _one_population(payoffs: jax.Array, alpha: jax.Array, m: jax.Array) -> jax.A
 
 @jax.jit
 def _two_populations(rows: jax.Array, columns: jax.Array, alpha: jax.Array, m: jax.Array) -> jax.Array:
-    row_changes, column_changes = (index[:, None] != index for index in jnp.indices(rows.shape).reshape(2, -1))
-    row_gains, column_gains = (table.ravel() - table.ravel()[:, None] for table in (rows, columns))
+    row_changes, column_changes = (index[:, None] != index[None] for index in jnp.indices(rows.shape).reshape(2, -1))
+    row_gains, column_gains = (table.ravel()[None] - table.ravel()[:, None] for table in (rows, columns))
     return _mass(jnp.where(row_changes, row_gains, column_gains), row_changes ^ column_changes, alpha, m).reshape(
         rows.shape
     )
@@ -72,7 +72,7 @@ def _log_stationary(rates: jax.Array) -> jax.Array:
         stays = jnp.arange(size) < last
         leaving = jnp.where(stays, rates[last], -jnp.inf)
         entering = jnp.where(stays, rates[:, last] - jax.nn.logsumexp(leaving), -jnp.inf)
-        return _log_sum(rates, entering[:, None] + leaving).at[:, last].set(entering)
+        return _log_sum(rates, entering[:, None] + leaving[None]).at[:, last].set(entering)
 
     # A loop keeps its shapes, so a few loops on ever smaller corners spare most of the work on states that are gone.
     sizes = dict.fromkeys(np.linspace(count, 1, min(_STAGES, count // 16 + 1) + 1).astype(int).tolist())

@@ -17,14 +17,15 @@ MOST_PLAYERS = 2500
 
 def checked(name: str, given: Any, *, square: bool = True, counts: bool = False) -> Any:
     """Returns a `[row, column]` table. The diagonal of `counts` is never read."""
-    table = np.asarray(given, float) if all(map(is_concrete, jax.tree.leaves(given))) else jnp.asarray(given)
+    table: Any = np.asarray(given, float) if all(map(is_concrete, jax.tree.leaves(given))) else jnp.asarray(given)
     if table.ndim != 2 or not table.size or (square and table.shape[0] != table.shape[1]):
         wanted = "[player, player], with the same players both ways" if square else "[row, column]"
         raise BadValue(f"{name} must be a table {wanted}, got shape {table.shape}.")
     if square and len(table) > MOST_PLAYERS:
         raise BadValue(f"{name} has {len(table):,} players, and the limit is {MOST_PLAYERS:,}. Rate a part of them.")
     if counts:
-        table = (np if is_concrete(table) else jnp).where(np.eye(len(table), dtype=bool), 0, table)
+        library: Any = np if is_concrete(table) else jnp
+        table = library.where(np.eye(len(table), dtype=bool), library.zeros_like(table), table)
     if is_concrete(table) and len(bad := np.argwhere(~np.isfinite(table) | (counts & (table < 0)))):
         way_out = "Count 0 for a pair that has not met" if counts else "Play every pair: none can be taken for a draw"
         raise BadValue(f"{name}{bad[0].tolist()} is {table[tuple(bad[0])]}. {way_out}.")

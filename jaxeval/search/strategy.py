@@ -6,6 +6,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jaxeval._tracing.checks import without_checks
+
 _APART = 0.25  # Two points are distinct if they differ by this much, as a root mean square over the parameters.
 _CLEARLY = 3.0  # In standard errors.
 
@@ -14,7 +16,7 @@ class Evolution:
     """CMA-ES (Hansen and Ostermeier, 2001) on a space that is folded into the box."""
 
     def __init__(self, num_candidates: int, num_parameters: int) -> None:
-        with jax.ensure_compile_time_eval():
+        with jax.ensure_compile_time_eval(), without_checks():
             from evosax.algorithms import CMA_ES  # Importing it starts a backend.
 
             self._strategy = CMA_ES(num_candidates, jnp.zeros(num_parameters))
@@ -25,13 +27,15 @@ class Evolution:
 
     @functools.partial(jax.jit, static_argnums=0)
     def start(self, key: jax.Array) -> Any:
-        state = self._strategy.init(key, self._strategy.solution + 0.5, self._settings)
+        with without_checks():
+            state = self._strategy.init(key, self._strategy.solution + 0.5, self._settings)
         return jax.tree.map(lambda leaf: leaf.astype(leaf.dtype), state)  # Weak types would compile a second time.
 
     @functools.partial(jax.jit, static_argnums=0)
     def ask(self, key: jax.Array, state: Any) -> tuple[jax.Array, Any]:
         """Returns a generation's points, and what `tell` needs of them."""
-        unfolded, state = self._strategy.ask(key, state, self._settings)
+        with without_checks():
+            unfolded, state = self._strategy.ask(jax.random.clone(key), state, self._settings)
         # Mirrored back, or points on both sides of a face would average to that face and hold the search there.
         unfolded = 1 - jnp.abs(unfolded % 2 - 1)
         return _folded(unfolded), (key, unfolded, state)
@@ -40,7 +44,9 @@ class Evolution:
     def tell(self, asked: Any, scores: jax.Array) -> tuple[Any, jax.Array]:
         """Returns the new state, and its centre."""
         key, unfolded, before = asked
-        after, _ = self._strategy.tell(key, unfolded, _last_if_invalid(scores), before, self._settings)
+        scores = _last_if_invalid(scores)
+        with without_checks():
+            after, _ = self._strategy.tell(key, unfolded, scores, before, self._settings)
         is_sound = jnp.isfinite(after.mean.sum() + after.std + after.C.sum())  # A search that has converged stays put.
         state = jax.tree.map(lambda new, old: jnp.where(is_sound, new, old), after, before)
         return state, _folded(state.mean)
@@ -80,7 +86,7 @@ def winners(points: jax.Array, scores: jax.Array, count: int) -> tuple[jax.Array
 def _distinct(points: jax.Array, scores: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
     def pick(left: jax.Array, _: None) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
         lowest = left.argmin()
-        is_near = jnp.mean(jnp.square(points - points[lowest]), -1) < _APART**2
+        is_near = jnp.mean(jnp.square(points - points[lowest][None]), -1) < _APART**2
         return jnp.where(is_near, jnp.inf, left), (lowest, left[lowest] < jnp.inf)
 
     return jax.lax.scan(pick, scores, length=count)[1]

@@ -65,7 +65,7 @@ def find_worst(
         raise BadValue(f"names must have one entry for each of the {len(low)} parameters, got {len(names)}.")
 
     def placed(points: jax.Array) -> jax.Array:
-        return jnp.clip((1 - points) * low + points * high, low, high)
+        return jnp.clip((1 - points) * low[None] + points * high[None], low[None], high[None])
 
     def score(key: jax.Array, points: jax.Array) -> jax.Array:
         params = placed(points)
@@ -90,7 +90,8 @@ def find_worst(
 
     with progress_bar(num_generations + 2 * _ROUNDS, progress and on_host) as advance:
         loop = _host_loop(advance) if on_host else lambda *arguments: jax.lax.scan(*arguments)[1]
-        points, scores, centres = loop(generation, evolution.start(key), jax.random.split(search_key, num_generations))
+        first = evolution.start(jax.random.clone(key))  # CMA-ES draws nothing at its start.
+        points, scores, centres = loop(generation, first, jax.random.split(search_key, num_generations))
         finalists = strategy.finalists(points, scores, centres)
         final = loop(play_again, finalists, jax.random.split(final_key, _ROUNDS))
         chosen, exists = strategy.winners(finalists, final, num_cases)

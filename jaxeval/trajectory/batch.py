@@ -166,4 +166,4 @@ class Batch(struct.PyTreeNode):
         if view.shifts.ndim:
             rows = jax.tree.map(lambda field: field[..., None], rows)
         by_seat = [(self._storage[seat], rows.valid & (rows.seat == seat)) for seat in self._seats]
-        return view.column, rows.trajectory, rows.t + view.shifts, by_seat
+        return view.column, rows.trajectory, rows.t + jax.lax.broadcast_to_rank(view.shifts, rows.t.ndim), by_seat

@@ -88,7 +88,7 @@ def _cut(
 ) -> tuple[list[Rows], jax.Array]:
     """Returns the rows of each policy and the steps of each fragment."""
     (num_games, num_episodes), max_steps = played.shape, decisions[0][0].shape[1] - 1
-    longest_run = num_episodes * max_steps
+    longest_run, steps = num_episodes * max_steps, jnp.arange(max_steps + 1)[None]
     if whole_episodes:
         count, per_game = (
             math.ceil(num_episodes / math.ceil(length / max_steps)),
@@ -97,8 +97,8 @@ def _cut(
         of_step = jnp.broadcast_to(_gather_episodes(played, length).reshape(-1, 1), (played.size, max_steps + 1))
     else:
         count, per_game = math.ceil(longest_run / length), length
-        of_step = ((jnp.cumsum(played, 1) - played).reshape(-1, 1) + jnp.arange(max_steps + 1)) // length
-    of_step = jnp.where(jnp.arange(max_steps + 1) < played.reshape(-1, 1), of_step, count)
+        of_step = ((jnp.cumsum(played, 1) - played).reshape(-1, 1) + steps) // length
+    of_step = jnp.where(steps < played.reshape(-1, 1), of_step, count)
 
     # Every possible row, as [trajectory, seat, t]; those that were not played fall in the fragment past the last.
     used = sorted(seat for seats in seatings for seat in seats)
@@ -113,7 +113,7 @@ def _cut(
     def of_policy(seats: tuple[int, ...]) -> Rows:
         ours = jnp.isin(seat, jnp.array(seats))
         sizes = jnp.bincount(jnp.where(ours, fragment, count), length=count + 1)[:-1, None]
-        slots = jnp.arange(num_games * per_game * len(seats))
+        slots = jnp.arange(num_games * per_game * len(seats))[None]
         return rows.picked(jnp.flatnonzero(ours, size=len(ours))[jnp.cumsum(sizes, 0) - sizes + slots], slots < sizes)
 
     return [of_policy(seats) for seats in seatings], jnp.bincount(of_step.ravel(), length=count + 1)[:-1]
@@ -125,6 +125,6 @@ def _gather_episodes(played: jax.Array, length: int) -> jax.Array:
     def add(carry: tuple[jax.Array, jax.Array], steps: jax.Array) -> tuple[tuple[jax.Array, jax.Array], jax.Array]:
         fragment, added = carry
         full = added + steps >= length
-        return (fragment + full, jnp.where(full, 0, added + steps)), fragment
+        return (fragment + full.astype(fragment.dtype), jnp.where(full, 0, added + steps)), fragment
 
     return jax.lax.scan(add, (jnp.zeros_like(played[:, 0]),) * 2, played.T)[1].T

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jaxeval._errors import BadValue
+from jaxeval.core.trees import promoted
 
 
 @jax.jit
@@ -46,12 +47,14 @@ def gae(
     if not rewards.ndim or values.shape != rewards.shape or any(x.shape not in ((), rewards.shape) for x in others):
         shapes = [array.shape for array in (values, *others)]
         raise BadValue(f"Every array needs the shape of rewards, {rewards.shape}, with steps last. Got {shapes}.")
+    decay = jnp.multiply(*promoted(discount, gae_lambda)).astype(float)
+    discount = jnp.asarray(discount, float)
 
     def back(later: Any, step: tuple[jax.Array, ...]) -> tuple[Any, jax.Array]:
         (advantage, value_after, is_last), (reward, value, bootstrap, end, dead, counts) = later, step
         cut = end | dead | is_last
         after = jnp.where(dead, 0, jnp.where(cut, bootstrap, value_after))
-        new = reward + discount * after - value + jnp.where(cut, 0, discount * gae_lambda * advantage)
+        new = reward + discount * after - value + jnp.where(cut, 0, decay * advantage)
         carried = jnp.where(counts, new, advantage), jnp.where(counts, value, value_after), is_last & ~counts
         return carried, jnp.where(counts, new, 0)
 

@@ -17,5 +17,5 @@ def chop(piece: jax.Array, valid: jax.Array, length: int, max_pieces: int) -> tu
     """Returns the `[sequence, length]` rows of each sequence, and where they are not padding."""
     starts, used = pack(piece, valid, length, max_pieces)
     ends = jnp.where(jnp.append(used[1:], False), jnp.roll(starts, -1), valid.sum())
-    rows = starts[:, None] + jnp.arange(length)
+    rows = starts[:, None] + jnp.arange(length)[None]
     return rows, used[:, None] & (rows < ends[:, None])

@@ -73,7 +73,7 @@ class SeatStorage(struct.PyTreeNode):
 
     def exists(self, column: str, trajectory: jax.Array, t: jax.Array) -> jax.Array:
         has_last_row = column in _WITH_LAST_ROW and column not in self.written
-        exists = (t >= 0) & (t < self.lengths[trajectory] + has_last_row)
+        exists = (t >= 0) & (t < self.lengths[trajectory] + int(has_last_row))
         return (
             exists & self.written[column][trajectory, self._step(trajectory, t)] if column in self.written else exists
         )

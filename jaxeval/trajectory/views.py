@@ -14,6 +14,7 @@ from flax import struct
 from jaxeval._arguments import is_int
 from jaxeval._errors import BadType, BadValue
 from jaxeval.core.agent import TimeStep
+from jaxeval.core.trees import common_dtype
 
 MAX_SHIFT = 10_000
 _KNOWN_NOW = ("obs", "legal_actions", "t", "episode", "seat")
@@ -147,7 +148,7 @@ def _appended(column: str, rows: Any, value: Any) -> Any:
         return jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], value)
 
     def append(past: jax.Array, leaf: Any) -> jax.Array:
-        if jnp.shape(leaf) != past.shape[1:] or jnp.result_type(leaf, past) != past.dtype:
+        if jnp.shape(leaf) != past.shape[1:] or common_dtype(leaf, past) != past.dtype:
             raise BadValue(
                 f"{column!r} has dtype {jnp.result_type(leaf)} and shape {jnp.shape(leaf)}, but its example had "
                 f"{past.dtype} and {past.shape[1:]}. Give ViewBuffer.empty an example like the real values."

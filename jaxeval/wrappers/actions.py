@@ -154,7 +154,7 @@ class ActionNoise(_ChangesActions):
             std, key = next(draws)
             if not common.is_float(value):
                 return value
-            value = value + std * jax.random.normal(key, part.shape, part.dtype)
+            value = value + jnp.broadcast_to(std, part.shape) * jax.random.normal(key, part.shape, part.dtype)
             return part.clip(value) if part.strict else value
 
         return map_parts(noisy, self.action_space(seat), action), memory
@@ -214,7 +214,7 @@ class ActionDelay(_ChangesActions):
     def step(self, key: jax.Array, state: WrappedState, actions: tuple[Any, ...]) -> tuple[WrappedState, Outcome]:
         state, outcome = super().step(key, state, actions)
         fits = (self.steps <= self.room) | (self.room >= self.max_steps)
-        return state, outcome.replace(reward=jnp.where(fits, jnp.asarray(outcome.reward), jnp.nan))
+        return state, outcome.replace(reward=common.spoilt_if(jnp.logical_not(fits), outcome.reward))
 
 
 def _restricts_moves(env: Env, seats: tuple[int, ...]) -> bool:

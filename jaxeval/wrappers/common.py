@@ -102,6 +102,12 @@ def is_float(leaf: Any) -> bool:
     return jnp.issubdtype(jnp.result_type(leaf), jnp.floating)
 
 
+def spoilt_if(flag: Any, reward: Any) -> jax.Array:
+    """Returns NaN rewards, which make the episode invalid, where `flag` holds."""
+    reward = jnp.asarray(reward)
+    return jnp.where(flag, jnp.nan, reward if is_float(reward) else reward.astype(float))
+
+
 class Disturbance(Wrapper):
     """A wrapper that may draw random numbers. The game gets each key as it is."""
 

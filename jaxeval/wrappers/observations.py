@@ -39,18 +39,18 @@ def observation_noise(env: Games, std: Any, *, seats: Seats = None) -> Games:
 
 
 class ObservationNoise(common.Disturbance):
-    """Its own state is the key of the last step, since `observe` gets none."""
+    """Its own state is the key of the last step, since `observe` gets none. It only derives others from it."""
 
     std: Any
     seats: tuple[int, ...] = struct.field(pytree_node=False)
     return_bounds = Wrapper.return_bounds
 
     def reset(self, key: jax.Array) -> WrappedState:
-        return self.wrap(self.env.reset(key), key)
+        return self.wrap(self.env.reset(key), jax.random.clone(key))
 
     def step(self, key: jax.Array, state: WrappedState, actions: tuple[Any, ...]) -> tuple[WrappedState, Outcome]:
         inner, outcome = self.env.step(key, state.inner, actions)
-        return self.wrap(inner, key), outcome
+        return self.wrap(inner, jax.random.clone(key)), outcome
 
     def observe(self, state: WrappedState, seat: int) -> Any:
         obs = self.env.observe(state.inner, seat)
@@ -63,5 +63,6 @@ class ObservationNoise(common.Disturbance):
             leaf = jnp.asarray(leaves[index])
             if common.is_float(leaf):
                 key = self.own_key(state.own, index * self.num_players + seat)
-                leaves[index] = (leaf + std * jax.random.normal(key, leaf.shape)).astype(leaf.dtype)
+                noise = jnp.broadcast_to(std, leaf.shape) * jax.random.normal(key, leaf.shape)
+                leaves[index] = (leaf.astype(noise.dtype) + noise).astype(leaf.dtype)
         return jax.tree.unflatten(structure, leaves)

@@ -59,7 +59,8 @@ class RandomOpenings(common.Disturbance):
             key, step_key = jax.random.split(opening.key)
             state, is_over = self._random_step(step_key, opening.state)
             num_moves = jnp.where(is_over, 0, opening.num_moves + 1)
-            return _Opening(key, select(is_over, start, state), num_moves, opening.num_tries + is_over)
+            state = _with_keys_unused(select(is_over, _with_keys_unused(start), state))
+            return _Opening(key, state, num_moves, opening.num_tries + jnp.int32(is_over))
 
         opening = jax.lax.while_loop(goes_on, move, _Opening(self.own_key(key), start, jnp.int32(0), jnp.int32(0)))
         return self.wrap(opening.state, jnp.where(opening.num_moves < self.moves, -1, opening.num_moves))
@@ -67,7 +68,7 @@ class RandomOpenings(common.Disturbance):
     def step(self, key: jax.Array, state: WrappedState, actions: tuple[Any, ...]) -> tuple[WrappedState, Outcome]:
         inner, outcome = self.env.step(key, state.inner, actions)
         has_failed, num_steps = state.own < 0, state.own + 1
-        reward = jnp.where(has_failed, jnp.nan, jnp.asarray(outcome.reward))
+        reward = common.spoilt_if(has_failed, outcome.reward)
         # The opening counts towards the game's limit. The evaluator keeps to that itself where there is none.
         is_cut = has_failed | ((num_steps >= self.max_steps) & (self.moves > 0))
         return self.wrap(inner, num_steps), outcome.replace(reward=reward, truncated=outcome.truncated | is_cut)
@@ -82,3 +83,10 @@ class RandomOpenings(common.Disturbance):
         )
         state, outcome = self.env.step(step_key, state, actions)
         return state, jnp.any(jnp.logical_or(outcome.terminated, outcome.truncated))
+
+
+def _with_keys_unused(state: Any) -> Any:
+    """Every try begins with the same keys in its state, and JAX counts choosing between two keys as using them."""
+    return jax.tree.map(
+        lambda leaf: jax.random.clone(leaf) if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key) else leaf, state
+    )

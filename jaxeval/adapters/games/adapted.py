@@ -12,12 +12,11 @@ from flax import struct
 from jaxeval import Box, Discrete, Env, MultiDiscrete, Outcome
 from jaxeval._arguments import MadeUpLimit
 from jaxeval._errors import BadValue, Unsupported
-from jaxeval._tracing.checks import without_checks
 from jaxeval._tracing.programs import traced
 from jaxeval.adapters.games import pictures
 from jaxeval.adapters.games.infos import known_reduction
 from jaxeval.adapters.games.libraries import is_a_librarys
-from jaxeval.adapters.games.snapshots import Snapshot, traced_once
+from jaxeval.adapters.games.snapshots import Snapshot, running, traced_once
 from jaxeval.adapters.games.spaces import zero_action
 
 Reduction: TypeAlias = Literal["sum", "max", "mean", "last"]
@@ -79,7 +78,9 @@ class AdaptedEnv(Env):
         def is_part(node: Any) -> bool:
             return isinstance(node, Box | Discrete | MultiDiscrete)
 
-        return jax.tree.map(as_the_library_has_it, self._space(seat), is_leaf=is_part)
+        with running(self.game):
+            space = self._space(seat)
+        return jax.tree.map(as_the_library_has_it, space, is_leaf=is_part)
 
     def library_state(self, state: Any) -> Any:
         """Returns what the library's own `step` takes, from `timestep.state` or a recorded state."""
@@ -89,7 +90,8 @@ class AdaptedEnv(Env):
         return pictures.fields_as_text(self.library_state(state))
 
     def render_rgb(self, state: Any) -> np.ndarray:
-        drawn = self._draw(jax.tree.map(jnp.asarray, self.library_state(state)))
+        with running(self.game):
+            drawn = self._draw(jax.tree.map(jnp.asarray, self.library_state(state)))
         if (picture := pictures.as_rgb(drawn)) is None:
             raise Unsupported(f"{self.library_name} has no picture in its library. Step through it as text.")
         return picture
@@ -108,7 +110,7 @@ class AdaptedEnv(Env):
         known = env.snapshot.known
         if known is None:
             # A game that cannot be traced is left to `evaluate`, which says what was called and with what.
-            with contextlib.suppress(Exception), without_checks():
+            with contextlib.suppress(Exception):
                 known = env.snapshot.known_by(traced(first_step, env, jax.random.key(0), keep_numpy=True))
         return env.replace(snapshot=known or env.snapshot)
 
@@ -163,5 +165,5 @@ def _entries(env: AdaptedEnv) -> list[str]:
 
 def _first_info(env: AdaptedEnv) -> dict[str, jax.Array]:
     """At the top level, so that JAX traces it once for each kind of game."""
-    key, actions = jax.random.key(0), zero_action(tuple(map(env.action_space, range(env.num_players))))
-    return _library_step(env, key, env.reset(key), actions)[1].metrics
+    actions = zero_action(tuple(map(env.action_space, range(env.num_players))))
+    return _library_step(env, jax.random.key(0), env.reset(jax.random.key(0)), actions)[1].metrics

@@ -11,6 +11,7 @@ from flax import struct
 from jaxeval import Box, Env, Outcome
 from jaxeval._arguments import positive_int
 from jaxeval._errors import BadType, BadValue, Unsupported
+from jaxeval._tracing.checks import without_checks
 from jaxeval.adapters.games.adapted import AdaptedEnv, Reductions
 from jaxeval.adapters.games.infos import numbers_in
 from jaxeval.adapters.games.libraries import import_library, require_game, without_wrappers
@@ -21,6 +22,7 @@ _USUAL_LENGTH = 1000  # What `brax.envs.create` gives every game.
 _TOTALS = "jaxeval_totals"
 
 
+@without_checks()
 def from_brax(game: Any, *, max_steps: int | None = None, reductions: Reductions = None, **options: Any) -> Env:
     """Adapts a brax environment, or makes one by name with `options`.
 
@@ -82,7 +84,7 @@ class _Totalling:
 
     def step(self, state: Any, action: jax.Array) -> Any:
         totals, state = state.info[_TOTALS], self.env.step(state, action)
-        now = numbers_in(state.metrics)
+        now = {name: value.astype(float) for name, value in numbers_in(state.metrics).items()}
         sums = {name: total + now[name] for name, total in totals["sum"].items()}
         highest = {name: jnp.maximum(most, now[name]) for name, most in totals["max"].items()}
         return state.replace(info=state.info | {_TOTALS: {"sum": sums, "max": highest}})
@@ -112,7 +114,7 @@ class BraxEnv(AdaptedEnv):
         if _TOTALS in state.info:
             state = _with_fresh_totals(state, state.info[_TOTALS]["sum"])
         state = self.game.step(jax.tree.map(lambda leaf: leaf, state), actions[0])  # It writes into the dicts.
-        done, timed_out = jnp.asarray(state.done) > 0, jnp.asarray(state.info.get("truncation", 0)) > 0
+        done, timed_out = (jnp.asarray(flag, float) > 0 for flag in (state.done, state.info.get("truncation", 0)))
         metrics, totals = numbers_in(state.metrics), state.info.get(_TOTALS)
         if totals is not None:
             totals = totals | {"mean": {name: total / self.game.action_repeat for name, total in totals["sum"].items()}}

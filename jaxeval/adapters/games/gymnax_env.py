@@ -10,6 +10,8 @@ from flax import struct
 from jaxeval import Env, Outcome
 from jaxeval._errors import BadType
 from jaxeval._libraries import derives_from
+from jaxeval._tracing.checks import without_checks
+from jaxeval.adapters.dtypes import promoted
 from jaxeval.adapters.games.adapted import AdaptedEnv, Reductions
 from jaxeval.adapters.games.infos import numbers_in
 from jaxeval.adapters.games.libraries import defining_module, import_library, refuse_if_bypassed, require_game
@@ -29,6 +31,7 @@ _RETURN_BOUNDS = {
 }
 
 
+@without_checks()
 def from_gymnax(
     game: Any, params: Any = None, *, max_steps: int | None = None, reductions: Reductions = None, **changes: Any
 ) -> Env:
@@ -163,8 +166,9 @@ class GymnaxEnv(AdaptedEnv):
         if rules.startswith(("gymnax.", "craftax.")) and not rules.endswith(("breakout", "space_invaders")):
             ended = raised["game"].is_terminal(after, raised["params"])
         else:
-            ended = raised["game"].step_env(key, before, action, raised["params"])[3]
-        return jnp.logical_not(ended) & (getattr(after, "time", jnp.inf) >= self.limit.read(settings))
+            ended = raised["game"].step_env(jax.random.clone(key), before, action, raised["params"])[3]
+        time, limit = getattr(after, "time", jnp.inf), self.limit.read(settings)
+        return jnp.logical_not(ended) & jnp.greater_equal(*promoted(time, limit))
 
 
 def _achievements_so_far(inner: Any) -> dict[str, jax.Array]:

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxeval._libraries import derives_from
+from jaxeval.adapters.dtypes import promoted
 
 _EVERY_ENTRY = "*"
 # By the module of a game's class, how to reduce each entry over an episode.
@@ -51,7 +52,7 @@ def numbers_in(info: Mapping[Any, Any], agents: Sequence[Any] = ()) -> dict[str,
         if isinstance(value, Mapping):
             inner = numbers_in(value, names)
             if names and inner.keys() == set(names) and len({leaf.shape for leaf in inner.values()}) == 1:
-                found[str(name)] = jnp.stack([inner[agent] for agent in names])
+                found[str(name)] = jnp.stack(promoted(*(inner[agent] for agent in names)))
             else:
                 found |= {f"{name}/{key}": leaf for key, leaf in inner.items()}
         elif isinstance(value, jax.Array | np.ndarray | np.number | np.bool_ | int | float) and _is_number(value):

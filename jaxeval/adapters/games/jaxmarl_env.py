@@ -15,6 +15,8 @@ from jaxeval import Discrete, Env, MultiDiscrete, Outcome
 from jaxeval._arguments import MadeUpLimit
 from jaxeval._errors import BadType, BadValue
 from jaxeval._libraries import derives_from
+from jaxeval._tracing.checks import without_checks
+from jaxeval.adapters.dtypes import promoted
 from jaxeval.adapters.games import jaxmarl_pictures
 from jaxeval.adapters.games.adapted import AdaptedEnv, Reductions
 from jaxeval.adapters.games.infos import numbers_in
@@ -26,10 +28,11 @@ from jaxeval.adapters.games.libraries import (
     with_attribute,
 )
 from jaxeval.adapters.games.limits import CLEAR_NAMES, UNKNOWN_LIMIT, as_steps, candidates
-from jaxeval.adapters.games.snapshots import Snapshot, copied
+from jaxeval.adapters.games.snapshots import Snapshot, copied, running
 from jaxeval.adapters.games.spaces import as_action, as_masks, as_space, zero_action
 
 
+@without_checks()
 def from_jaxmarl(game: Any, *, enforce_masks: bool = True, reductions: Reductions = None, **options: Any) -> Env:
     """Adapts a JaxMARL game, or makes one by name. Seat `i` is `game.agents[i]`; in Hanabi, the `i`th to play.
 
@@ -142,7 +145,7 @@ class JaxmarlEnv(AdaptedEnv):
         # Only the end of the whole game counts: an agent that is done may still share the team's rewards.
         done = jnp.asarray(dones["__all__"], bool).reshape(())
         truncated = done & jnp.reshape(self._timed_out(key, state, by_agent, inner), ())
-        reward = jnp.stack([jnp.reshape(one, ()) for one in self._by_seat(inner, rewards)])
+        reward = jnp.stack(promoted(*(jnp.reshape(one, ()) for one in self._by_seat(inner, rewards))))
         outcome = Outcome(
             reward, done & ~truncated, truncated, numbers_in(info, self.game.agents), self._winners(inner)
         )
@@ -173,11 +176,12 @@ class JaxmarlEnv(AdaptedEnv):
         elif isinstance(space, MultiDiscrete | dict | tuple):
             with contextlib.suppress(NotImplementedError):
                 given = self._by_seat(state.inner, self._masks(state.inner))[seat]
-                return as_masks(space, jax.tree.map(lambda mask: jnp.asarray(mask) > 0, given))
+                return as_masks(space, jax.tree.map(lambda mask: jnp.asarray(mask, float) > 0, given))
         return super().legal_actions(state, seat)
 
     def render_text(self, state: JaxmarlState) -> str:
-        return jaxmarl_pictures.text(self.game, state.inner) or super().render_text(state)
+        with running(self.game):
+            return jaxmarl_pictures.text(self.game, state.inner) or super().render_text(state)
 
     def _draw(self, inner: Any) -> Any:
         return jaxmarl_pictures.picture(self.game, inner)
@@ -194,13 +198,14 @@ class JaxmarlEnv(AdaptedEnv):
             return at_limit
         if _is_smax(self.game):  # Its ending can be read off the state, which spares a second run of its inner loop.
             return at_limit & ~relaxed.is_terminal(after)
-        return at_limit & jnp.logical_not(relaxed.step_env(key, state.inner, actions)[3]["__all__"])
+        return at_limit & jnp.logical_not(relaxed.step_env(jax.random.clone(key), state.inner, actions)[3]["__all__"])
 
     def _mask(self, state: JaxmarlState, seat: int) -> jax.Array:
-        return jnp.asarray(self._by_seat(state.inner, self._masks(state.inner))[seat]) > 0
+        return jnp.asarray(self._by_seat(state.inner, self._masks(state.inner))[seat], float) > 0
 
     def _masks(self, inner: Any) -> dict[str, jax.Array]:
-        return self.game.get_avail_actions(inner)
+        with running(self.game):
+            return self.game.get_avail_actions(inner)
 
     def _by_seat(self, inner: Any, by_agent: Any) -> tuple[Any, ...]:
         agents = self.game.agents
@@ -253,10 +258,11 @@ class HanabiEnv(JaxmarlEnv):
         return (0, self.game.num_colors * self.game.num_ranks) if has_own_rules else None
 
     def to_move(self, state: JaxmarlState) -> jax.Array:
-        return state.inner.cur_player_idx > 0
+        return state.inner.cur_player_idx.astype(bool)
 
     def _masks(self, inner: Any) -> dict[str, jax.Array]:
-        return self.game.get_legal_moves(inner)
+        with running(self.game):
+            return self.game.get_legal_moves(inner)
 
     def _by_seat(self, inner: Any, by_agent: dict[str, Any]) -> tuple[Any, ...]:
         in_order = super()._by_seat(inner, by_agent)

@@ -9,6 +9,7 @@ from flax import struct
 
 from jaxeval import Box, Discrete, Env, MultiDiscrete, Outcome
 from jaxeval._errors import BadType
+from jaxeval._tracing.checks import without_checks
 from jaxeval.adapters.games.adapted import AdaptedEnv, Reductions
 from jaxeval.adapters.games.infos import numbers_in
 from jaxeval.adapters.games.libraries import import_library, require_game, with_attribute, without_wrappers
@@ -17,6 +18,7 @@ from jaxeval.adapters.games.snapshots import Snapshot, copied
 from jaxeval.adapters.games.spaces import as_masks
 
 
+@without_checks()
 def from_jumanji(
     game: Any,
     *,

@@ -7,11 +7,13 @@ import jax.numpy as jnp
 
 from jaxeval import Discrete, Env, Outcome
 from jaxeval._errors import BadType
+from jaxeval._tracing.checks import without_checks
 from jaxeval.adapters.games.adapted import AdaptedEnv
 from jaxeval.adapters.games.libraries import import_library, require_game
 from jaxeval.adapters.games.snapshots import Snapshot, copied
 
 
+@without_checks()
 def from_navix(game: Any, **options: Any) -> Env:
     """Adapts a navix environment, or makes one by name.
 

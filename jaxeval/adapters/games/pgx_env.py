@@ -12,17 +12,19 @@ from flax import struct
 from jaxeval import Discrete, Env, Outcome
 from jaxeval._errors import Unsupported
 from jaxeval._libraries import derives_from
+from jaxeval._tracing.checks import without_checks
 from jaxeval.adapters.games.adapted import AdaptedEnv
 from jaxeval.adapters.games.libraries import defining_module, import_library, require_game, same_program
 from jaxeval.adapters.games.limits import UNKNOWN_LIMIT
 from jaxeval.adapters.games.pictures import fields_as_text
-from jaxeval.adapters.games.snapshots import Snapshot, copied
+from jaxeval.adapters.games.snapshots import Snapshot, copied, running
 
 _LONGEST_GAMES = {"kuhn_poker": 3, "leduc_holdem": 8, "tic_tac_toe": 9, "connect_four": 42}
 _BOARD_GAMES = "tic_tac_toe connect_four hex othello go_9x9 go_19x19 chess gardner_chess shogi animal_shogi"
 _HIGHEST_STAKES = dict.fromkeys(_BOARD_GAMES.split(), 1) | {"kuhn_poker": 2, "leduc_holdem": 13, "backgammon": 3}
 
 
+@without_checks()
 def from_pgx(game: Any, *, max_steps: int | None = None, enforce_masks: bool = True) -> Env:
     """Adapts a pgx game, or makes one by name. Seat 0 always moves first, whichever player pgx draws to start.
 
@@ -104,7 +106,7 @@ class PgxEnv(AdaptedEnv):
     def _reset(self, key: jax.Array) -> PgxState:
         inner, count = self.game.init(key), self.num_players
         around = jnp.asarray(getattr(inner, "_shuffled_players", jnp.arange(count)), jnp.int32)  # The table's order.
-        first = jnp.argmax(around == inner.current_player)
+        first = jnp.argmax(around == jnp.int32(inner.current_player))
         return PgxState(inner.replace(observation=None), around[(first + jnp.arange(count)) % count])
 
     def _step(self, key: jax.Array, state: PgxState, actions: tuple[jax.Array, ...]) -> tuple[PgxState, Outcome]:
@@ -116,20 +118,22 @@ class PgxEnv(AdaptedEnv):
     def observe(self, state: PgxState, seat: int) -> jax.Array:
         # The public method gives only the mover's view, and a seat needs its own at the end too.
         player = state.players[seat]
-        return self.game._observe(self.turn(state.inner, player) if self.turn else state.inner, player)
+        with running(self.game):
+            return self.game._observe(self.turn(state.inner, player) if self.turn else state.inner, player)
 
     def _space(self, seat: int) -> Discrete:
         return Discrete(self.num_actions)
 
     def to_move(self, state: PgxState) -> jax.Array:
-        return state.players == state.inner.current_player
+        return state.players == jnp.int32(state.inner.current_player)
 
     def legal_actions(self, state: PgxState, seat: int) -> jax.Array:
         # The mover's mask could tell a waiting seat about hidden cards.
         return state.inner.legal_action_mask | ~self.to_move(state)[seat]
 
     def library_state(self, state: PgxState) -> Any:
-        return state.inner.replace(observation=self.game._observe(state.inner, state.inner.current_player))
+        with running(self.game):
+            return state.inner.replace(observation=self.game._observe(state.inner, state.inner.current_player))
 
     def render_text(self, state: PgxState) -> str:
         """pgx draws only SVG, so this is the state's own fields, with a board in its rows."""

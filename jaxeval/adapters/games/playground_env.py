@@ -4,12 +4,14 @@ from typing import Any
 
 from jaxeval import Env
 from jaxeval._errors import BadType, BadValue
+from jaxeval._tracing.checks import without_checks
 from jaxeval.adapters.games.adapted import Reductions
 from jaxeval.adapters.games.brax_env import BraxEnv, for_one_game, with_episodes
 from jaxeval.adapters.games.libraries import import_library, require_game
 from jaxeval.adapters.games.snapshots import Snapshot, copied
 
 
+@without_checks()
 def from_playground(game: Any, *, max_steps: int | None = None, reductions: Reductions = None, **overrides: Any) -> Env:
     """Adapts an environment of MuJoCo Playground, or makes one by name.
 

@@ -102,6 +102,11 @@ def _is_configurable(value: Any) -> bool:
     return _is_namespace(value) or (is_plain and bool(getattr(value, "__dict__", None)) and not is_a_frameworks)
 
 
+def running(game: Any) -> contextlib.AbstractContextManager[None]:
+    """For a call into `game`. JAX's optional checks hold for the user's own, and not for a library's."""
+    return without_checks() if is_a_librarys(type(game)) else contextlib.nullcontext()
+
+
 def traced_once(method: Callable[..., Any]) -> Callable[..., Any]:
     """Has an adapted game's method of arrays run its library's Python only once for each set of shapes."""
 
@@ -116,8 +121,18 @@ def _trace(method: Callable[..., Any], outline: Outline) -> Program:
     game = outline.filled(outline.leaves)[0].game
 
     def of_leaves(*leaves: jax.Array) -> Any:
-        with without_checks() if is_a_librarys(type(game)) else contextlib.nullcontext():
+        with running(game):
             return method(*outline.filled(leaves))
 
-    trace = functools.partial(traced, of_leaves, *outline.leaves, keep_numpy=True)
-    return trace() if is_a_librarys(type(game)) else Watch(game).checked(trace, type(game).__name__)
+    def trace(function: Callable[..., Any] = of_leaves) -> Program:
+        return traced(function, *outline.leaves, keep_numpy=True)
+
+    if not is_a_librarys(type(game)):
+        return Watch(game).checked(trace, type(game).__name__)
+    try:
+        return trace()
+    except jax.errors.KeyReuseError:
+        # Every jit around the library's code would report it again, but none looks inside a custom derivative.
+        closed = jax.custom_jvp(of_leaves)
+        closed.defjvp(functools.partial(jax.jvp, of_leaves))
+        return trace(closed)

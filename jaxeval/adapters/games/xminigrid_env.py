@@ -9,11 +9,13 @@ import jax.numpy as jnp
 
 from jaxeval import Discrete, Env, Outcome, Pool
 from jaxeval._errors import BadType
+from jaxeval._tracing.checks import without_checks
 from jaxeval.adapters.games.adapted import AdaptedEnv
 from jaxeval.adapters.games.libraries import defining_module, import_library, require_game, without_wrappers
 from jaxeval.adapters.games.snapshots import Snapshot, copied
 
 
+@without_checks()
 def from_xminigrid(game: Any, params: Any = None, *, benchmark: Any = None, **changes: Any) -> Env | Pool:
     """Adapts an XLand-MiniGrid environment, or makes one by name. With a `benchmark`, it is a pool of tasks.
 

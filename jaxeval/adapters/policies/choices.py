@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -12,6 +13,7 @@ import numpy as np
 from jaxeval import Decision, Discrete, MultiDiscrete
 from jaxeval._errors import BadValue
 from jaxeval._random import uniform
+from jaxeval.adapters.dtypes import promoted
 
 _FEW_ACTIONS = 24
 
@@ -19,7 +21,7 @@ _FEW_ACTIONS = 24
 @functools.partial(jax.jit, static_argnames="greedy")  # Every evaluation traces its policies again, but not this.
 def choose(key: jax.Array, logits: jax.Array, legal_actions: Any, greedy: bool, epsilon: Any) -> Decision:
     """Takes `[n]` logits. With an `epsilon`, it plays the best action, or with that chance any legal one."""
-    logits = logits.astype(jnp.promote_types(logits.dtype, jnp.float32))
+    logits = logits.astype(jnp.float64 if logits.dtype == jnp.float64 else jnp.float32)
     masked = jnp.where(legal_actions, logits, -jnp.inf)
     action = jnp.argmax(masked) if greedy or epsilon is not None else _sample(key, masked)
     # argmax would quietly pick some action. An impossible one makes the episode invalid instead.
@@ -56,11 +58,16 @@ def choose_each(
         return Decision(
             jnp.stack([one.action for one in apart]), {"logits": tuple(one.extras["logits"] for one in apart)}
         )
-    table = logits if each is None else functools.reduce(lambda a, b: a[..., None] + b, each)
-    legal = legal_actions if is_joint else functools.reduce(lambda a, b: a[..., None] & b, legal_actions)
+    table = logits if each is None else _combined(jnp.add, each)
+    legal = legal_actions if is_joint else _combined(jnp.logical_and, legal_actions)
     made = choose(key, jnp.ravel(table), legal.ravel(), greedy, epsilon)
     action = jnp.where(made.action < 0, -1, jnp.stack(jnp.unravel_index(made.action, sizes)))
     return Decision(action, {"logits": made.extras["logits"].reshape(sizes)})
+
+
+def _combined(operation: Callable[..., jax.Array], rows: Sequence[Any]) -> jax.Array:
+    """Returns a table with an axis for each of `rows`, and `operation` of their entries in each cell."""
+    return functools.reduce(lambda a, b: operation(*jnp.broadcast_arrays(*promoted(a[..., None], b))), rows)
 
 
 def _sample(key: jax.Array, logits: jax.Array) -> jax.Array:

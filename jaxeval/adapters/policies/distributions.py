@@ -7,6 +7,8 @@ import jax.numpy as jnp
 
 from jaxeval._errors import BadType
 from jaxeval._libraries import derives_from
+from jaxeval._tracing.checks import without_checks
+from jaxeval.adapters.dtypes import promoted
 
 
 def is_distribution(value: Any) -> bool:
@@ -15,6 +17,7 @@ def is_distribution(value: Any) -> bool:
     )
 
 
+@without_checks()
 def logits_of(distribution: Any) -> jax.Array | None:
     """Returns the `[..., action]` logits of a choice among actions; None for any other distribution."""
     if _is(distribution, "Independent"):
@@ -34,18 +37,19 @@ def logits_over(distribution: Any, num_actions: int) -> jax.Array:
     actions = jnp.arange(num_actions)
     if (listed := _outcomes_and_logits(distribution)) is not None:
         outcomes, logits = listed
-        return jax.nn.logsumexp(
-            jnp.where(outcomes[..., None, :] == actions[:, None], logits[..., None, :], -jnp.inf), -1
-        )
+        matches = jnp.equal(*jnp.broadcast_arrays(*promoted(outcomes[..., None, :], actions[:, None])))
+        return jax.nn.logsumexp(jnp.where(matches, logits[..., None, :], -jnp.inf), -1)
     if _is_continuous(distribution):
         raise BadType(
             f"The policy returned a {type(distribution).__name__} over real numbers, but the actions are integers. "
             "Return a distribution over those, or pick the action with outputs=."
         )
-    logits = jax.vmap(distribution.log_prob, out_axes=-1)(actions.astype(distribution.dtype))
+    with without_checks():
+        logits = jax.vmap(distribution.log_prob, out_axes=-1)(actions.astype(distribution.dtype))
     return jnp.where(jnp.isnan(logits), -jnp.inf, logits)  # Some give NaN outside their support.
 
 
+@without_checks()
 def _outcomes_and_logits(distribution: Any) -> tuple[jax.Array, jax.Array] | None:
     """Lists a finite distribution. The `log_prob` of a transformed one is wrong outside its support."""
     if _is(distribution, "FiniteDiscrete"):
@@ -57,6 +61,7 @@ def _outcomes_and_logits(distribution: Any) -> tuple[jax.Array, jax.Array] | Non
     return None
 
 
+@without_checks()
 def _is_continuous(distribution: Any) -> bool:
     """Counts may come as floats, but then no gradient flows through a draw."""
     reparameterized = str(getattr(distribution, "reparameterization_type", "FULLY"))
@@ -84,6 +89,12 @@ def values_and_epsilon(distribution: Any) -> tuple[jax.Array, Any] | None:
     return None
 
 
+@without_checks()
+def sample_of(distribution: Any, key: jax.Array) -> Any:
+    return distribution.sample(seed=key)
+
+
+@without_checks()
 def mode_of(distribution: Any) -> Any:
     """For a transformed one this is the image of the mode, such as tanh(mean), as is usual in evaluation."""
     if _is_transformed(distribution) and not _has_mode_of_its_own(distribution):

@@ -10,6 +10,7 @@ import numpy as np
 from jaxeval import Box, Decision, Discrete, MultiDiscrete, TimeStep
 from jaxeval._arguments import is_concrete
 from jaxeval._errors import BadType, BadValue
+from jaxeval.adapters.dtypes import promoted
 from jaxeval.adapters.policies import distributions
 from jaxeval.adapters.policies.choices import choose, choose_each
 from jaxeval.adapters.policies.distributions import is_distribution
@@ -68,7 +69,7 @@ def _decide(key: jax.Array, output: Any, space: Any, legal_actions: Any, manner:
                 for one, n in zip(output, space.sizes, strict=True)
             ]
         output = [_unbatched(_logits_or_action(key, one, 0, manner), 1) for one in output]
-        output = output if all(map(jnp.ndim, output)) else jnp.stack(output)
+        output = output if all(map(jnp.ndim, output)) else jnp.stack(promoted(*output))
     else:
         output = _logits_or_action(key, output, len(space.shape), manner)
     if not isinstance(output, list) and output.shape == space.shape and not jnp.issubdtype(output.dtype, jnp.floating):
@@ -84,7 +85,7 @@ def _given_legal(key: jax.Array, distribution: Any, space: Discrete, legal_actio
     among_legal = choose(jax.random.fold_in(key, 1), logits, legal_actions, manner.greedy, manner.epsilon)
     if manner.greedy or manner.epsilon is not None:
         return among_legal
-    drawn = _require_shape("an action", _unbatched(distribution.sample(seed=key), 0), ())
+    drawn = _require_shape("an action", _unbatched(distributions.sample_of(distribution, key), 0), ())
     is_legal = space.contains(drawn, legal_actions) & (among_legal.action >= 0)
     return among_legal.replace(action=jnp.where(is_legal, drawn.astype(jnp.int32), among_legal.action))
 
@@ -121,9 +122,11 @@ def _in_box(key: jax.Array, output: Any, space: Box, manner: _Manner) -> Decisio
     if manner.epsilon is not None:
         raise BadValue("epsilon is for the values of discrete actions, but the space is a Box. Leave it out.")
     if isinstance(output, Gaussian):
-        noise = 0 if manner.greedy else jnp.exp(output.log_std) * jax.random.normal(key, space.shape)
-        draw = _require_shape("a mean", output.mean, space.shape) + noise
-        action = jnp.where(output.squashed, jnp.tanh(draw), draw)
+        draw = _require_shape("a mean", output.mean, space.shape)
+        if not manner.greedy:
+            std, normal = jnp.broadcast_arrays(jnp.exp(output.log_std), jax.random.normal(key, space.shape))
+            draw = draw.astype(float) + std.astype(float) * normal
+        action = jnp.where(output.squashed, *promoted(jnp.tanh(draw), draw))
         squashed = not is_concrete(output.squashed) or bool(np.any(output.squashed))
     elif is_distribution(output):
         action, squashed = _unbatched(_drawn(key, output, manner), len(space.shape)), distributions.ends_in_tanh(output)
@@ -136,8 +139,9 @@ def _in_box(key: jax.Array, output: Any, space: Box, manner: _Manner) -> Decisio
     if manner.rescale:
         if not all(np.isfinite(bound).all() for bound in bounds):
             raise BadValue("rescale stretches -1 to 1 over the Box, but its bounds are infinite. Leave it out.")
-        low, high = jnp.asarray(space.low), jnp.asarray(space.high)
-        action = (high + low) / 2 + (high - low) / 2 * action
+        low, high = (jnp.broadcast_to(bound, space.shape) for bound in promoted(space.low, space.high))
+        centre, reach, action = promoted((high + low) / 2, (high - low) / 2, action)
+        action = centre + reach * action
     elif (
         squashed and manner.rescale is None and not (len(bounds) == 2 and np.all((bounds[0] == -1) & (bounds[1] == 1)))
     ):
@@ -146,12 +150,12 @@ def _in_box(key: jax.Array, output: Any, space: Box, manner: _Manner) -> Decisio
             "Give its adapter rescale=True to stretch them over the Box, or rescale=False to play them as they are."
         )
     clips = space.strict if manner.clip is None else manner.clip
-    played = jnp.where(jnp.isfinite(action), space.clip(action), jnp.nan) if clips else action
+    played = jnp.where(jnp.isfinite(action), space.clip(action).astype(float), jnp.nan) if clips else action
     return Decision(played, {"unclipped_action": action})
 
 
 def _drawn(key: jax.Array, distribution: Any, manner: _Manner) -> jax.Array:
-    return distributions.mode_of(distribution) if manner.greedy else distribution.sample(seed=key)
+    return distributions.mode_of(distribution) if manner.greedy else distributions.sample_of(distribution, key)
 
 
 def _unbatched(values: jax.Array, ndim: int) -> jax.Array:

@@ -60,7 +60,7 @@ class KuhnPoker(Env):
     def reset(self, key: jax.Array) -> KuhnState:
         deal = (6 * _random.uniform(key)).astype(jnp.int32)  # One draw, where randint makes four.
         first, other = deal >> 1, deal & 1
-        return KuhnState(first, other + (other >= first), jnp.int32(Stage.DEAL))
+        return KuhnState(first, other + jnp.int32(other >= first), jnp.int32(Stage.DEAL))
 
     def step(self, key: jax.Array, state: KuhnState, actions: tuple[jax.Array, ...]) -> tuple[KuhnState, Outcome]:
         action = jnp.where(_second_to_move(state.stage), actions[1], actions[0])
@@ -70,7 +70,7 @@ class KuhnPoker(Env):
         showdown = _is_showdown(stage)
         stake = jnp.where(stage == Stage.CHECK_CHECK, 1, 2)
         by_cards = jnp.where(state.first_card > state.second_card, stake, -stake)
-        by_fold = (stage == Stage.BET_FOLD).astype(jnp.int32) - (stage == Stage.CHECK_BET_FOLD)
+        by_fold = jnp.int32(stage == Stage.BET_FOLD) - jnp.int32(stage == Stage.CHECK_BET_FOLD)
         winnings = jnp.where(showdown, by_cards, by_fold)
         reward = jnp.stack([winnings, -winnings]).astype(jnp.float32)
         terminated = (stage >= Stage.CHECK_CHECK) & (stage <= Stage.BET_CALL)

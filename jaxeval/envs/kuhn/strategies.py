@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 from jaxeval import Agent, Decision, Pool, TimeStep, _random
 from jaxeval._errors import BadValue
 from jaxeval.envs.kuhn.game import OWN_CARD
+from jaxeval.envs.parameters import as_float
 
 
 class Strategy(Agent):
@@ -24,7 +25,7 @@ class Strategy(Agent):
     second: Any
 
     def act(self, key: jax.Array, memory: Any, timestep: TimeStep) -> tuple[Decision, Any]:
-        table = jnp.asarray((self.first, self.second)[timestep.seat])
+        table = as_float(jnp.asarray((self.first, self.second)[timestep.seat]))
         if table.shape != (6,):
             raise BadValue(
                 f"A Strategy holds 6 probabilities a seat, got shape {table.shape}. Wrap a batch in Pool.stacked."
@@ -32,7 +33,7 @@ class Strategy(Agent):
         faces_bet, card = timestep.obs[1] > 0, timestep.obs[OWN_CARD]
         chance = sum(card[i] * jnp.where(faces_bet, table[3 + i], table[i]) for i in range(3))
         action = _random.uniform(key) < chance
-        return Decision(jnp.where((chance >= 0) & (chance <= 1), action, -1)), memory
+        return Decision(jnp.where((chance >= 0) & (chance <= 1), action.astype(int), -1)), memory
 
 
 def opponent(

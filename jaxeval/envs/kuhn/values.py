@@ -11,7 +11,7 @@ from jaxeval._errors import BadType, BadValue
 from jaxeval._pools import Members, kinds_of
 from jaxeval.envs.kuhn.strategies import Strategy
 
-_WINS = np.sign(np.subtract.outer(np.arange(3), np.arange(3)))  # [first card, second card]
+_WINS = np.sign(np.subtract.outer(np.arange(3), np.arange(3))).astype(np.float32)  # [first card, second card]
 # Where two actions are worth the same, a best response bets or calls with a king only.
 _MARGIN = np.tile([1e-7, 1e-7, -1e-7], 2)
 
@@ -58,11 +58,14 @@ def _batch(players: Strategy | Members) -> Strategy:
 @jax.jit
 def _value(first: jax.Array, second: jax.Array) -> jax.Array:
     """Averages the winnings of seat 0 over the six deals."""
+    rank = max(first.ndim, second.ndim)
+    first, second = jax.lax.broadcast_to_rank(first, rank), jax.lax.broadcast_to_rank(second, rank)
+    wins = jax.lax.broadcast_to_rank(_WINS, rank + 1)
     bets, calls = first[..., :3, None], first[..., 3:, None]
     second_bets, second_calls = second[..., None, :3], second[..., None, 3:]
-    after_bet = second_calls * 2 * _WINS + (1 - second_calls)
-    facing_bet = calls * 2 * _WINS - (1 - calls)
-    after_check = second_bets * facing_bet + (1 - second_bets) * _WINS
+    after_bet = second_calls * 2 * wins + (1 - second_calls)
+    facing_bet = calls * 2 * wins - (1 - calls)
+    after_check = second_bets * facing_bet + (1 - second_bets) * wins
     return jnp.sum(bets * after_bet + (1 - bets) * after_check, axis=(-2, -1), where=_WINS != 0) / 6
 
 
@@ -75,7 +78,7 @@ def _respond(opponents: Strategy, to_each: bool) -> Strategy:
     never = jnp.zeros(opponents.first.shape if to_each else 6)
 
     def choose(slope: jax.Array) -> jax.Array:
-        return (slope > _MARGIN).astype(never.dtype)
+        return (slope > jnp.broadcast_to(_MARGIN, slope.shape)).astype(never.dtype)
 
     # Seat 0 settles its calls as if it always checked, and only then its bets.
     calls = choose(slope_first(never)).at[..., :3].set(0)

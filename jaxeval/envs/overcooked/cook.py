@@ -27,6 +27,7 @@ from jaxeval.envs.overcooked.kitchen import FAR, nearest
 from jaxeval.envs.overcooked.players import cookable_state
 from jaxeval.envs.overcooked.state import OvercookedState
 from jaxeval.envs.overcooked.walking import NOWHERE, give_way, step_towards
+from jaxeval.envs.parameters import as_float
 
 # In steps: what it is worth to clear a counter, to finish a pot before another is begun, and to avoid a player.
 _LEFTOVER_BONUS, _BEGUN_BONUS, _OBSTACLE_PENALTY = 3, 30, 60
@@ -83,11 +84,12 @@ class Cook(Agent):
         pots = (kitchen.terrain == POT) & (costs < FAR)
         mine = (costs < FAR) & ~(pots & obstructed & jnp.any(pots & ~obstructed))
         wanted = mine & self._targets(state, seat, mine, memory.idle_steps)
-        target, busy = nearest(self._effort(state, costs) + _OBSTACLE_PENALTY * obstructed, wanted)
+        target, busy = nearest(self._effort(state, costs) + jnp.where(obstructed, _OBSTACLE_PENALTY, 0), wanted)
 
-        detour, pauses = jnp.where(memory.detour == cell, NOWHERE, memory.detour), pause_draw < self.pause_chance
+        detour = jnp.where(memory.detour == cell, NOWHERE, memory.detour)
+        pauses = pause_draw < as_float(self.pause_chance)
         if len(others):
-            gaps, yields = kitchen.distance(cell, others), yield_draw < self.yield_chance
+            gaps, yields = kitchen.distance(cell, others), yield_draw < as_float(self.yield_chance)
             blocked = (memory.expected_cell != NOWHERE) & (memory.expected_cell != cell)
             head_on = blocked & jnp.any(others == memory.expected_cell)
             in_the_way = head_on | (~busy & (detour == NOWHERE) & (gaps.min() == 1))
@@ -100,7 +102,7 @@ class Cook(Agent):
         action = step_towards(kitchen, cell, others, jnp.where(detour == NOWHERE, target, detour), way_draw)
         action = jnp.where(busy & (look_up(costs, target) == 1), INTERACT, action)
         action = jnp.where((busy | (detour != NOWHERE)) & ~pauses, action, STAY)
-        action = jnp.where(slip_draw < self.slip_chance, (6 * random_draw).astype(jnp.int32), action)
+        action = jnp.where(slip_draw < as_float(self.slip_chance), (6 * random_draw).astype(jnp.int32), action)
         action = jax.lax.optimization_barrier(action)
         ahead = kitchen.neighbour(cell, action)
         expected_cell = jnp.where(look_up(kitchen.terrain, ahead) == FLOOR, ahead, cell)
@@ -110,8 +112,9 @@ class Cook(Agent):
     def _effort(self, state: OvercookedState, costs: jax.Array) -> jax.Array:
         """Returns `[cell]` the steps to use each place, as the cook weighs them."""
         kitchen, stocked = state.kitchen, state.items != NOTHING
-        bias = jnp.round(self.east_bias * kitchen.coordinates(kitchen.cells)[0]).astype(jnp.int32)
-        bonus = stocked * jnp.where(kitchen.terrain == POT, _BEGUN_BONUS, _LEFTOVER_BONUS)
+        east, worth = kitchen.coordinates(kitchen.cells)[0], as_float(self.east_bias)
+        bias = jnp.round(worth * east.astype(jnp.result_type(worth))).astype(jnp.int32)
+        bonus = jnp.where(stocked, jnp.where(kitchen.terrain == POT, _BEGUN_BONUS, _LEFTOVER_BONUS), 0)
         return jnp.maximum(costs, state.time_left) - bias - bonus
 
     def _targets(self, state: OvercookedState, seat: int, mine: jax.Array, idle_steps: jax.Array) -> jax.Array:
@@ -126,26 +129,27 @@ class Cook(Agent):
         # [3, cell]: how many onions, tomatoes and dishes each pot needs, and where they are to be had.
         kinds = np.array([ONION, TOMATO, DISH], np.int32)[:, None]
         missing = jnp.where(state.open_pots, look_up(kitchen.menu.missing, (slice(None), items)), 0)
-        needs = jnp.concatenate([missing, (state.time_left != IDLE)[None]])
-        dispensers, lying = terrain == kinds - ONION + ONION_DISPENSER, items == kinds
+        needs = jnp.concatenate([missing, (state.time_left != IDLE)[None]], dtype=jnp.int32)
+        dispensers, lying = terrain[None] == kinds - ONION + ONION_DISPENSER, items[None] == kinds
         # It supplies the others' pots with what they have no dispenser for, or if it has no pot of its own.
-        self_sufficient = jnp.any(dispensers & theirs, 1) & jnp.any(pots & theirs)
+        self_sufficient = jnp.any(dispensers & theirs[None], 1) & jnp.any(pots & theirs)
         supplies = jnp.any(shared) & ~(self_sufficient & has_pot)
-        own_need = jnp.sum(needs * mine, 1)
-        their_need = jnp.sum(needs * (theirs & ~mine), 1) * supplies - jnp.sum(lying & shared, 1)
-        carried = jnp.sum(state.held[others] == kinds, 1)
+        own_need = jnp.sum(jnp.where(mine, needs, 0), 1)
+        beyond_reach = jnp.sum(jnp.where(theirs & ~mine, needs, 0), 1)
+        their_need = jnp.where(supplies, beyond_reach, 0) - jnp.sum(lying & shared[None], 1)
+        carried = jnp.sum(state.held[others][None] == kinds, 1)
         in_my_part = look_up(theirs, state.cells[seat])
-        uses = own_need > carried * in_my_part
+        uses = own_need > jnp.where(in_my_part, carried, 0)
         # Where soups have to come back over the counters, one stays free for them.
         reserved = (jnp.sum(shared) > 1) & ~jnp.any(hatches & theirs)
-        passes = (their_need > carried) & (jnp.sum(shared & bare) > reserved)
-        sources = mine & jnp.where(
-            uses[:, None], dispensers | lying, passes[:, None] & (dispensers | (lying & ~theirs))
+        passes = (their_need > carried) & (jnp.sum(shared & bare) > reserved.astype(jnp.int32))
+        sources = mine[None] & jnp.where(
+            uses[:, None], dispensers | lying, passes[:, None] & (dispensers | (lying & ~theirs[None]))
         )
 
-        delays = jnp.array([self.fill_delay, self.fill_delay, self.serve_delay])
-        willing = jnp.any(sources, 1) & ((idle_steps >= delays) | ~(self_sufficient & in_my_part))
-        dish_due = jnp.any((state.time_left != IDLE) & (state.time_left <= self.dish_lead))
+        delays = jnp.array([self.fill_delay, self.fill_delay, self.serve_delay], float)
+        willing = jnp.any(sources, 1) & ((idle_steps.astype(float) >= delays) | ~(self_sufficient & in_my_part))
+        dish_due = jnp.any((state.time_left != IDLE) & (state.time_left.astype(float) <= as_float(self.dish_lead)))
         wants_dish = willing[2] & (dish_due | ~(willing[0] | willing[1]))
         to_start = pots & mine & ~bare & (jnp.sum(needs, 0) == 0) & jnp.logical_not(kitchen.old_dynamics)
         soups = counters & (items >= SOUP) & (has_hatch | ~theirs)

@@ -110,10 +110,10 @@ class Overcooked(Env):
     def return_bounds(self) -> tuple[jax.Array, jax.Array]:
         """Every pot cooks without a pause, and all that lies about or is held at the start is a soup."""
         menu, terrain = self.start.kitchen.menu, self.start.kitchen.terrain
-        num_pots = jnp.sum(terrain == POT, -1, keepdims=True)
-        num_at_hand = self.num_players + num_pots + jnp.sum(self.start.items != NOTHING, -1, keepdims=True)
+        num_pots = jnp.sum(terrain == POT, -1, jnp.float32, keepdims=True)
+        num_at_hand = self.num_players + num_pots + jnp.sum(self.start.items != NOTHING, -1, jnp.float32, keepdims=True)
         # `[item]` what the pots would earn with each kind of soup.
-        cooked = menu.pay * num_pots * self.horizon / jnp.maximum(menu.cook_time, 1.0)
+        cooked = menu.pay * num_pots * self.horizon / jnp.maximum(jnp.float32(menu.cook_time), 1)
         at_hand = menu.pay * num_at_hand
         return jnp.minimum(cooked.min(), 0) + jnp.minimum(at_hand.min(), 0), cooked.max() + at_hand.max()
 

@@ -20,6 +20,7 @@ from jaxeval.envs.overcooked.recipes import order_dicts, order_flags, parse_ingr
 from jaxeval.envs.overcooked.rules_2019 import ORDER_LIST, dated, translated
 from jaxeval.envs.overcooked.state import OvercookedState, draw_cells
 from jaxeval.envs.overcooked.state_dicts import MAX_TIMESTEP
+from jaxeval.envs.parameters import as_float
 
 _NUM_PLAYERS = 2
 _ROUNDING = 1e-4  # So that 3 of 10 cells count as exactly 0.3 in float32.
@@ -39,7 +40,7 @@ class _OrderDraw(struct.PyTreeNode):
             drawn = draw_cells(key, allowed, self.count)
         else:
             drawn = jax.random.categorical(key, jnp.where(allowed, 0, -jnp.inf), shape=(self.count,))
-        return jnp.any(drawn[:, None] == np.arange(len(RECIPES)), 0) & allowed
+        return jnp.any(drawn[:, None] == np.arange(len(RECIPES))[None], 0) & allowed
 
 
 class GeneratedOvercooked(Overcooked):
@@ -77,7 +78,7 @@ class GeneratedOvercooked(Overcooked):
         sound = jnp.all((slack >= 0) & (inner >= 3)) & (jnp.prod(inner - 2) >= _NUM_PLAYERS)
         terrain = kitchen.terrain
         if self.fixtures is not None:
-            prop_empty, prop_feats = parameters["prop_empty"], parameters["prop_feats"]
+            prop_empty, prop_feats = as_float(parameters["prop_empty"]), as_float(parameters["prop_feats"])
             sound &= (prop_empty >= 0) & (prop_empty < 1) & (prop_feats >= 0) & (prop_feats <= 1)
             floor = _dig(floor_key, kitchen.shape, jnp.where(sound, inner, np.array(kitchen.shape)), prop_empty)
             terrain = _furnish(fixture_key, floor, kitchen.offsets, self.fixtures, prop_feats)
@@ -204,16 +205,17 @@ def _dig(key: jax.Array, shape: tuple[int, int], inner: jax.Array, prop_empty: A
     interior = (x > 0) & (x < inner[0] - 1) & (y > 0) & (y < inner[1] - 1)
     area, cells = interior.sum(), np.arange(len(x), dtype=np.int32)
     order, offsets = draw_cells(key, interior, len(cells)), np.array([-1, 1, -shape[1], shape[1]])
+    most_too_few = prop_empty * area.astype(jnp.result_type(prop_empty, float)) + _ROUNDING
 
     # Each floor cell is labelled with the cell of its region that was dug last; any other with -1.
     def unfinished(carry: tuple[jax.Array, jax.Array]) -> jax.Array:
         count, labels = carry
-        too_small = (count <= prop_empty * area + _ROUNDING) | (count < _NUM_PLAYERS)
+        too_small = (count.astype(most_too_few.dtype) <= most_too_few) | (count < _NUM_PLAYERS)
         return (count < area) & (too_small | (jnp.sum(labels == cells) > 1))
 
     def dig(carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         count, labels = carry
-        joins = (labels >= 0) & jnp.any(labels[:, None] == labels[order[count] + offsets], 1)
+        joins = (labels >= 0) & jnp.any(labels[:, None] == labels[order[count] + offsets][None], 1)
         return count + 1, jnp.where(joins | (cells == order[count]), order[count], labels)
 
     return jax.lax.while_loop(unfinished, dig, (jnp.int32(0), jnp.full(len(cells), -1, jnp.int32)))[1] >= 0
@@ -225,7 +227,8 @@ def _furnish(key: jax.Array, floor: jax.Array, offsets: np.ndarray, fixtures: An
     eligible = ~floor & jnp.any(jnp.stack([jnp.roll(floor, offset) for offset in offsets]), 0)
     places = np.arange(len(floor))
     kinds = jax.random.choice(kind_key, jnp.asarray(fixtures), floor.shape).at[: len(fixtures)].set(fixtures)
-    furnished = (places < len(fixtures)) | (places < prop_feats * eligible.sum() - _ROUNDING)
+    wanted = prop_feats * eligible.sum(dtype=jnp.result_type(prop_feats, float)) - _ROUNDING
+    furnished = (places < len(fixtures)) | (places.astype(wanted.dtype) < wanted)
     walls = (
         jnp.zeros_like(kinds).at[draw_cells(order_key, eligible, len(floor))].set(jnp.where(furnished, kinds, COUNTER))
     )

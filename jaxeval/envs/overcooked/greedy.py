@@ -35,6 +35,7 @@ from jaxeval.envs.overcooked.codes import (
 from jaxeval.envs.overcooked.kitchen import FAR, Kitchen, goal_costs, nearest
 from jaxeval.envs.overcooked.players import cookable_state, draw
 from jaxeval.envs.overcooked.state import OvercookedState
+from jaxeval.envs.parameters import as_float
 
 # Ties go to the first: of the ways to face a cell, and of the moves towards it.
 _APPROACHES = np.array([SOUTH, NORTH, WEST, EAST], np.int32)
@@ -84,7 +85,7 @@ class GreedyHuman(Agent):
         if state.num_players != 2:
             raise BadValue(f"GreedyHuman is for two players, but this kitchen has {state.num_players}. Use Cook.")
         kitchen, cell, facing = state.kitchen, state.cells[seat], state.facing[seat]
-        goal_key, move_key = jax.random.split(key)
+        goal_key, move_key = jax.random.split(jax.random.clone(key))
         target, approach, found = self._goal(goal_key, state, seat)
         action = jnp.where(found, self._towards(move_key, kitchen, cell, facing, target, approach), STAY)
 
@@ -99,13 +100,13 @@ class GreedyHuman(Agent):
         kitchen, cell, facing = state.kitchen, state.cells[seat], state.facing[seat]
         roles = _roles(state)
         wanted, spare = (roles & role != 0 for role in _intent(state, seat, jax.lax.reduce_or(roles, (0,))))
-        costs = kitchen.costs(cell, facing) + ~wanted * (FAR // 2)
+        costs = kitchen.costs(cell, facing) + jnp.where(wanted, 0, FAR // 2)
         target, found = nearest(costs, wanted | spare, _ranks(state, wanted))
         if self.goal_beta is None:
             return target, _first_least(_cost(kitchen, cell, facing, target, _APPROACHES), _APPROACHES), found
-        sides = _cost(kitchen, cell, facing, kitchen.cells[:, None], _APPROACHES)
+        sides = _cost(kitchen, cell, facing, kitchen.cells[:, None], _APPROACHES[None])
         candidates = (wanted | (kitchen.cells == target))[:, None] & (sides < FAR)
-        goal = jax.random.categorical(key, jnp.where(candidates, -1.0 * self.goal_beta * sides, -jnp.inf).ravel())
+        goal = jax.random.categorical(key, jnp.where(candidates, _logits(self.goal_beta, sides), -jnp.inf).ravel())
         return (goal // 4).astype(jnp.int32), look_up(_APPROACHES, goal % 4), found
 
     def _towards(
@@ -120,7 +121,12 @@ class GreedyHuman(Agent):
         ahead = kitchen.neighbour(cell, actions)
         cells = jnp.where(look_up(kitchen.terrain, ahead) == FLOOR, ahead, cell)
         costs = _cost(kitchen, cells, jnp.where(actions < STAY, actions, facing), target, approach)
-        return jnp.where(on_spot, jax.random.categorical(key, -1.0 * self.move_beta * costs), action)
+        return jnp.where(on_spot, jax.random.categorical(key, _logits(self.move_beta, costs)), action)
+
+
+def _logits(beta: Any, costs: jax.Array) -> jax.Array:
+    weight = -1.0 * as_float(beta)
+    return weight * costs.astype(jnp.result_type(weight))
 
 
 def _is_classic(kitchen: Kitchen) -> jax.Array:
@@ -131,10 +137,10 @@ def _roles(state: OvercookedState) -> jax.Array:
     """Returns the `[cell]` roles."""
     kitchen, items, is_open, started = state.kitchen, state.items, state.open_pots, state.time_left != IDLE
     terrain, begun = kitchen.terrain, is_open & (items != NOTHING)
-    lacking = jnp.sum((kitchen.menu.missing > 0) << np.arange(len(INGREDIENTS)), 1, jnp.int32)
+    lacking = jnp.sum(jnp.int32(kitchen.menu.missing > 0) << np.arange(len(INGREDIENTS))[None], 1, jnp.int32)
     takes_onion, takes_tomato = (is_open & (bits >> items & 1 == 1) for bits in lacking)
     dispenser = (terrain >= ONION_DISPENSER) & (terrain <= DISH_DISPENSER)
-    offers = jnp.where(dispenser, terrain - ONION_DISPENSER + ONION, items * kitchen.counter_goals)
+    offers = jnp.where(dispenser, terrain - ONION_DISPENSER + ONION, items * jnp.int32(kitchen.counter_goals))
     complete = begun & ~takes_onion & ~takes_tomato & ~_is_classic(kitchen)
     flags = {
         _Role.ONIONS: offers == ONION,
@@ -151,7 +157,7 @@ def _roles(state: OvercookedState) -> jax.Array:
         _Role.AWAITS_ONION: takes_onion & begun,
         _Role.AWAITS_TOMATO: takes_tomato & begun,
     }
-    return jax.lax.optimization_barrier(sum(flag * np.int32(role) for role, flag in flags.items()))
+    return jax.lax.optimization_barrier(sum(jnp.int32(flag) * int(role) for role, flag in flags.items()))
 
 
 def _intent(state: OvercookedState, seat: int, present: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -166,8 +172,8 @@ def _intent(state: OvercookedState, seat: int, present: jax.Array) -> tuple[jax.
 
     # Pots that are begun come first, and a partner who carries an onion leaves the tomato to this player.
     for_onion, for_tomato = (state.kitchen.menu.missing[:, NOTHING] > 0).astype(jnp.int32)
-    for_onion = for_onion + exists(_Role.TAKES_ONION) + exists(_Role.AWAITS_ONION)
-    for_tomato = for_tomato + exists(_Role.TAKES_TOMATO) + exists(_Role.AWAITS_TOMATO)
+    for_onion = for_onion + jnp.int32(exists(_Role.TAKES_ONION)) + jnp.int32(exists(_Role.AWAITS_ONION))
+    for_tomato = for_tomato + jnp.int32(exists(_Role.TAKES_TOMATO)) + jnp.int32(exists(_Role.AWAITS_TOMATO))
     # Since it puts nothing down, only spoiling a soup frees a pair whose ingredients both fit nowhere.
     fills_any = classic | (fits_nowhere(held) & fits_nowhere(partner_holds))
     rules = [
@@ -178,12 +184,12 @@ def _intent(state: OvercookedState, seat: int, present: jax.Array) -> tuple[jax.
         (held == TOMATO, _Role.TAKES_TOMATO),
         (exists(_Role.STARTED) & (partner_holds != DISH), _Role.DISHES),
         (exists(_Role.TO_START), _Role.TO_START),
-        (~classic & (for_tomato > 0) & (for_tomato + (partner_holds == ONION) > for_onion), _Role.TOMATOES),
+        (~classic & (for_tomato > 0) & (for_tomato + jnp.int32(partner_holds == ONION) > for_onion), _Role.TOMATOES),
     ]
     sought = jnp.int32(_Role.ONIONS)
     for applies, role in reversed(rules):
         sought = jnp.where(applies, int(role), sought)
-    return jax.lax.optimization_barrier((sought, int(_Role.DISPENSER) + fills_any * np.int32(_Role.POT)))
+    return jax.lax.optimization_barrier((sought, int(_Role.DISPENSER) + jnp.int32(fills_any) * int(_Role.POT)))
 
 
 def _ranks(state: OvercookedState, wanted: jax.Array) -> jax.Array:
@@ -193,7 +199,8 @@ def _ranks(state: OvercookedState, wanted: jax.Array) -> jax.Array:
     # It meets begun pots in the order of a Python set. East before west gives that in the classic kitchens.
     east_first = (kitchen.shape[0] - 1 - x) * kitchen.shape[1] + y
     second_choice = (terrain == POT) & ((state.items == NOTHING) | (state.time_left > 0))
-    ranks = jnp.where(state.open_pots & ~second_choice, east_first, state.listing_order + second_choice * len(terrain))
+    listed = state.listing_order + jnp.int32(second_choice) * len(terrain)
+    ranks = jnp.where(state.open_pots & ~second_choice, east_first, listed)
     # What it falls back on is listed as onions, tomatoes, pots, dishes.
     group = jnp.where(terrain == POT, 2 * DISH_DISPENSER - 1, 2 * terrain)
     return jnp.where(wanted, ranks, group * len(terrain) + kitchen.reading_order)

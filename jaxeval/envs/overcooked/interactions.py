@@ -63,8 +63,8 @@ def interact(
     terrain: Any, held: Any, item: Any, time_left: Any, old_dynamics: Any, unmixed: Any
 ) -> tuple[jax.Array, ...]:
     """Returns the deed, and the items that are then in the hand and on the cell in front."""
-    idle_phase = jnp.where(unmixed, _STARTS_ITSELF_UNMIXED, old_dynamics)
-    phase = jnp.where(time_left == IDLE, idle_phase, _COOKING + (time_left == 0))
+    idle_phase = jnp.where(unmixed, _STARTS_ITSELF_UNMIXED, jnp.int32(old_dynamics))
+    phase = jnp.where(time_left == IDLE, idle_phase, _COOKING + jnp.int32(time_left == 0))
     effect = look_up(_EFFECTS, ((terrain * len(_ITEMS) + held) * len(_ITEMS) + item) * len(_PHASES) + phase)
     return effect >> 16, effect >> 8 & 255, effect & 255
 
@@ -117,7 +117,7 @@ def events(deed: jax.Array, moved: jax.Array, given: Circumstances) -> dict[str,
     """Returns the flags of the 25 events by name, for a deed and the item that it `moved` into or out of the hand."""
     index = deed * len(ITEM_NAMES) + jnp.minimum(moved, SOUP)
     for flag in given:
-        index = 2 * index + flag
+        index = 2 * index + jnp.int32(flag)
     bits = look_up(_EVENT_BITS, jax.lax.optimization_barrier(index))
     return {
         name: jax.lax.ne(jax.lax.bitwise_and(bits, np.int32(1 << bit)), np.int32(0))

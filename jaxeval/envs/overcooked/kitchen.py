@@ -60,8 +60,8 @@ class Kitchen(struct.PyTreeNode):
     def neighbour(self, cell: Any, action: Any) -> jax.Array:
         """Returns the cell beside `cell` in the direction of `action`, or `cell` if that is no direction."""
         height = self.shape[1]
-        vertical = jnp.where(action == NORTH, -1, action == SOUTH)
-        return cell + (vertical + jnp.where(action == WEST, -height, (action == EAST) * height)).astype(jnp.int32)
+        vertical = jnp.where(action == NORTH, -1, jnp.int32(action == SOUTH))
+        return cell + (vertical + jnp.where(action == WEST, -height, jnp.int32(action == EAST) * height))
 
     def distance(self, start: Any, end: Any = slice(None)) -> jax.Array:
         """Returns entries of `distances`, by default the `[cell]` row of `start`, with `FAR` where there is no way."""
@@ -97,7 +97,7 @@ def distance_table(floor: Any, height: int) -> Any:
         closest = xp.minimum(*(xp.minimum(xp.roll(moves, n, 1), xp.roll(moves, -n, 1)) for n in (1, height)))
         return xp.where(floor, xp.minimum(moves, closest + 1), far)
 
-    moves = xp.where(xp.eye(size, dtype=bool) & floor, np.int16(0), far)
+    moves = xp.where(xp.eye(size, dtype=bool) & floor[None], np.int16(0), far)
     if xp is np:
         while not np.array_equal(further := spread(moves), moves):
             moves = further

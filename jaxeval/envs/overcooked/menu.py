@@ -50,13 +50,13 @@ class Menu(struct.PyTreeNode):
         values, times = xp.asarray(values, np.float32), xp.asarray(times, np.int32)
         order_bonus = xp.asarray(order_bonus, np.float32)
         pay = xp.where(orders, values * xp.where(bonus_orders & (values != 0), order_bonus, 1), 0).astype(np.float32)
-        prospects = xp.where(_CAN_BECOME & (supplied | _IS), pay, 0)
+        prospects = xp.where(_CAN_BECOME & (supplied[None] | _IS), pay, 0)
         aim = prospects.argmax(1)
         missing = xp.stack([xp.asarray(_ONIONS)[aim] - NUM_ONIONS, xp.asarray(_TOMATOES)[aim] - NUM_TOMATOES])
         # A spoilt pot is filled up with anything that it takes, since that alone starts it under the old dynamics.
         room = 3 - NUM_ONIONS - NUM_TOMATOES
         takes_onions = supplied[0] & ~(unmixed & (NUM_ONIONS == 0) & (NUM_TOMATOES > 0))
-        filler = xp.stack([room * takes_onions, room * ~takes_onions])
+        filler = xp.stack([xp.where(takes_onions, room, 0), xp.where(takes_onions, 0, room)])
         return cls(
             orders=orders,
             bonus_orders=bonus_orders,

@@ -52,12 +52,12 @@ def lossless(state: OvercookedState, seat: int, horizon: int) -> jax.Array:
         other, here = int(player != seat), kitchen.cells == state.cells[player]
         words |= jnp.where(here, 1 << (_PLAYER + other) | 1 << (_FACING + 4 * other + state.facing[player]), 0)
         items = jnp.where(here, state.held[player], items)
-    stage = jnp.where((kitchen.terrain == POT) & (state.time_left == IDLE), 2, state.time_left > 0).astype(jnp.int32)
+    stage = jnp.where((kitchen.terrain == POT) & (state.time_left == IDLE), 2, jnp.int32(state.time_left > 0))
     words |= look_up(_ITEM_WORDS, stage * len(NUM_ONIONS) + items)
     words, time_left = jax.lax.optimization_barrier((words, state.time_left))
 
     def spread() -> jax.Array:
-        planes = (words[:, None] >> _SHIFTS) & _MASKS
+        planes = (words[:, None] >> _SHIFTS[None]) & _MASKS[None]
         return jnp.where(np.arange(26) == _TIME_LEFT, jnp.maximum(time_left, 0)[:, None], planes).astype(jnp.float32)
 
     def in_a_branch() -> jax.Array:
@@ -74,7 +74,7 @@ def features(state: OvercookedState, seat: int, num_pots: int) -> jax.Array:
     order = np.array([seat, *(player for player in range(state.num_players) if player != seat)])
     blocks = jax.vmap(functools.partial(_block, state, num_pots))(state.cells, state.facing, state.held)
     places = jnp.stack(state.kitchen.coordinates(state.cells), 1)[order]
-    return jnp.concatenate([blocks[order].ravel(), (places[1:] - places[0]).ravel(), places[0]]).astype(jnp.float32)
+    return jnp.concatenate([blocks[order].ravel(), (places[1:] - places[:1]).ravel(), places[0]]).astype(jnp.float32)
 
 
 def _block(state: OvercookedState, num_pots: int, cell: jax.Array, facing: jax.Array, held: jax.Array) -> jax.Array:
@@ -83,7 +83,8 @@ def _block(state: OvercookedState, num_pots: int, cell: jax.Array, facing: jax.A
     counters, held_kind = (terrain == COUNTER) & kitchen.counter_goals, jnp.minimum(held, SOUP)
 
     def offset(target: jax.Array) -> jax.Array:
-        return jnp.stack(kitchen.coordinates(target), -1) - jnp.stack(kitchen.coordinates(cell))
+        there = jnp.stack(kitchen.coordinates(target), -1)
+        return there - jax.lax.broadcast_to_rank(jnp.stack(kitchen.coordinates(cell)), there.ndim)
 
     def ingredients(soup: jax.Array) -> jax.Array:
         return jnp.stack([look_up(NUM_ONIONS, soup), look_up(NUM_TOMATOES, soup)])
@@ -113,6 +114,8 @@ def _block(state: OvercookedState, num_pots: int, cell: jax.Array, facing: jax.A
         remaining &= kitchen.cells != pot
         soup, time_left = look_up(items, pot), look_up(state.time_left, pot)
         flags = jnp.stack([exists, soup == NOTHING, ~look_up(state.open_pots, pot), time_left > 0, time_left == 0])
-        group = jnp.concatenate([flags, ingredients(soup), jnp.maximum(time_left, 0)[None], offset(pot)])
+        group = jnp.concatenate(
+            [flags, ingredients(soup), jnp.maximum(time_left, 0)[None], offset(pot)], dtype=jnp.int32
+        )
         parts.append(jnp.where(exists, group, 0))
-    return jnp.concatenate([*parts, look_up(terrain, cell + kitchen.offsets) != FLOOR])
+    return jnp.concatenate([*parts, look_up(terrain, cell + kitchen.offsets) != FLOOR], dtype=jnp.int32)

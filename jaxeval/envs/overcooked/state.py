@@ -97,7 +97,7 @@ class RandomStart(struct.PyTreeNode):
         holds, kind = jax.random.uniform(hand_key, (2, *players))
         soups = jax.random.choice(held_soup_key, _FILLINGS, players)
         held = jnp.where(kind < 0.2, DISH, jnp.where(kind < 0.8, ONION, soups))
-        later = jnp.sum(fills & (kitchen.reading_order > kitchen.reading_order[:, None]), 1, jnp.int32)
+        later = jnp.sum(fills[None] & (kitchen.reading_order > kitchen.reading_order[:, None]), 1, jnp.int32)
         cells = draw_cells(cell_key, kitchen.terrain == FLOOR, state.num_players)
         return state.replace(
             cells=jnp.where(self.draws_cells, cells, state.cells),

@@ -82,7 +82,7 @@ def _put_down(state: OvercookedState, fronts: jax.Array, turns: _Turn) -> Overco
     items, time_left, ages = state.items, state.time_left, state.ages
     for front, before, item, time in zip(fronts, turns.item_before, turns.item, turns.time_left, strict=True):
         here, arrives = state.kitchen.cells == front, (before == NOTHING) & (item != NOTHING)
-        ages = jnp.where(here & arrives, 0, ages + arrives)
+        ages = jnp.where(here & arrives, 0, ages + jnp.int32(arrives))
         items, time_left = jnp.where(here, item, items), jnp.where(here, time, time_left)
     return state.replace(items=items, time_left=time_left, ages=ages)
 
@@ -92,7 +92,7 @@ def _cook(state: OvercookedState) -> OvercookedState:
     starts_itself = (kitchen.terrain == POT) & (time_left == IDLE) & kitchen.old_dynamics
     for soup in range(FULL_SOUP, len(kitchen.menu.cook_time)):  # A few selects are cheaper than a lookup for each cell.
         time_left = jnp.where(starts_itself & (state.items == soup), kitchen.menu.cook_time[soup], time_left)
-    return state.replace(time_left=time_left - (time_left > 0))
+    return state.replace(time_left=time_left - jnp.int32(time_left > 0))
 
 
 def _move(state: OvercookedState, actions: jax.Array) -> OvercookedState:
@@ -130,9 +130,9 @@ def _needs(state: OvercookedState, turns: _Turn) -> tuple[jax.Array, ...]:
         sum(flags.astype(jnp.int32) << _COUNT_BITS * i for i, flags in enumerate(counted)), dtype=jnp.int32
     )
     num_open, num_awaiting, num_dishes = ((counts >> _COUNT_BITS * i) & (1 << _COUNT_BITS) - 1 for i in range(3))
-    num_dishes += is_second * ((turns.item[0] == DISH).astype(jnp.int32) - (turns.item_before[0] == DISH))
+    num_dishes += jnp.int32(is_second) * (jnp.int32(turns.item[0] == DISH) - jnp.int32(turns.item_before[0] == DISH))
     partner_holds = jnp.where(is_second, turns.held[0], state.held[1])
-    dish_needed = (num_dishes == 0) & ((partner_holds == DISH) < num_awaiting)
+    dish_needed = (num_dishes == 0) & (jnp.int32(partner_holds == DISH) < num_awaiting)
     dish_spare = (num_open == jnp.sum(state.kitchen.terrain == POT)) & (partner_holds != ONION)
     ingredient_needed = (num_open > 0) | (partner_holds == DISH)
     return dish_needed, dish_spare, ingredient_needed, ~ingredient_needed

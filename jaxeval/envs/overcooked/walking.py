@@ -27,8 +27,8 @@ def give_way(
     junctions = sum(jnp.roll(floor, offset).astype(jnp.int32) for offset in kitchen.offsets) > 2
     to_junction = jnp.min(jnp.where(junctions & my_side, from_me, FAR)) % FAR
     retreats = my_side & (from_me > to_junction) & (from_me <= to_junction + _RETREAT)
-    effort = jnp.where(around, from_me + onward, FAR // 2 + ~retreats)
-    scramble = (jnp.mod(chance * 997 * (kitchen.cells + 1), 1) * 64).astype(jnp.int32)
+    effort = jnp.where(around, from_me + onward, FAR // 2 + jnp.int32(~retreats))
+    scramble = (jnp.mod(chance * 997 * (kitchen.cells + 1).astype(np.float32), 1) * 64).astype(jnp.int32)
     way, found = nearest(effort, around | retreats | (elsewhere & (from_me <= 1 + _RETREAT)), scramble)
     return jnp.where(found, way, NOWHERE)
 
@@ -40,6 +40,6 @@ def step_towards(kitchen: Kitchen, cell: jax.Array, others: jax.Array, goal: jax
     steps = jnp.where(faces_goal, 1, kitchen.distance(beside, goal))
     steps = jnp.where(look_up(kitchen.terrain, beside) == FLOOR, steps, FAR)
     # It mostly steps around a player. If it always did, two could mirror each other for good.
-    taken = jnp.any(beside[:, None] == others, 1) * jnp.where(chance < 0.8, 1.5, -0.5)
+    taken = jnp.float32(jnp.any(beside[:, None] == others[None], 1)) * jnp.where(chance < 0.8, 1.5, -0.5)
     tie_break = jnp.mod(5 * chance + np.arange(4, dtype=np.float32) / 4, 1) / 4
-    return jnp.argmin(jnp.where(beside == goal, -1, steps + taken + tie_break)).astype(jnp.int32)
+    return jnp.argmin(jnp.where(beside == goal, -1, jnp.float32(steps) + taken + tie_break)).astype(jnp.int32)

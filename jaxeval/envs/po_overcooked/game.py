@@ -10,6 +10,7 @@ from flax import struct
 
 from jaxeval import Discrete, Env, Outcome
 from jaxeval._errors import BadType
+from jaxeval.envs.parameters import as_float
 from jaxeval.envs.po_overcooked import grid, observations, pictures, rewards
 from jaxeval.envs.po_overcooked.grid import cell_at
 from jaxeval.envs.po_overcooked.items import PLATE, SLOT_BITS, has_any, kinds
@@ -71,7 +72,7 @@ class POOvercooked(Env):
 
     @property
     def return_bounds(self) -> tuple[jax.Array, jax.Array]:
-        least, most = self._checked_bonus.bounds(self.max_steps)
+        least, most = map(as_float, self._checked_bonus.bounds(self.max_steps))
         return least - rewards.STEP_COST * self.max_steps, most + rewards.MOST_EARNED
 
     @property

@@ -48,8 +48,8 @@ def _positions(state: POOvercookedState, own: Chef, other: Chef) -> jax.Array:
     cells = jnp.concatenate([jnp.array([own.cell, other.cell, grid.BOARD, grid.DELIVERY], jnp.int32), state.item_cells])
     origins = jnp.where(np.arange(len(cells)) == 0, 0, own.cell)  # The seat's own position is absolute.
     (x, y), (origin_x, origin_y) = grid.coordinates(cells), grid.coordinates(origins)
-    triples = jnp.stack([x - origin_x, y - origin_y, jnp.ones_like(x)], -1) * _sees(own, cells)[:, None]
-    return (triples.astype(jnp.float32) / np.array([grid.WIDTH, grid.HEIGHT, 1], np.float32)).ravel()
+    triples = jnp.stack([x - origin_x, y - origin_y, jnp.ones_like(x)], -1) * jnp.int32(_sees(own, cells))[:, None]
+    return (triples.astype(jnp.float32) / np.array([[grid.WIDTH, grid.HEIGHT, 1]], np.float32)).ravel()
 
 
 def _flags(state: POOvercookedState, seat: int) -> jax.Array:
@@ -60,7 +60,7 @@ def _flags(state: POOvercookedState, seat: int) -> jax.Array:
     parts = [
         has_any(1 << own.facing, _FACING_BITS),
         has_any(1 << other.facing, _FACING_BITS) & _sees(own, other.cell),
-        has_any(jnp.stack([visible & state.chopped, visible]), SLOT_BITS[1:, None]).ravel(),
+        has_any(jnp.stack([visible & state.chopped, visible])[None], SLOT_BITS[1:, None]).ravel(),
         ~grid.is_floor(own.cell + _AROUND),
         has_any(kinds(carried), _HELD_ORDER),
         has_any(kinds(carried & state.chopped), _CHOPPED_ORDER),

@@ -172,7 +172,7 @@ def _new_task(agent: Partner, state: POOvercookedState, prefers_fetch: jax.Array
 def _nearest_gap(state: POOvercookedState, cell: jax.Array) -> jax.Array:
     """Returns the nearest empty cell of the divider, the upper one on a tie. Ten items cannot fill its eleven."""
     divider = grid.cell_at(grid.DIVIDER_X, np.arange(1, grid.HEIGHT - 1, dtype=np.int32))
-    taken = jnp.any(divider[:, None] == state.item_cells, axis=1)
+    taken = jnp.any(divider[:, None] == state.item_cells[None], axis=1)
     nearest = jnp.argmin(jnp.where(taken, grid.WIDTH + grid.HEIGHT, grid.distance(cell, divider)))
     return grid.cell_at(grid.DIVIDER_X, 1 + nearest.astype(jnp.int32))
 

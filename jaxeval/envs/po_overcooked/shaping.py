@@ -32,5 +32,5 @@ def _merit(state: POOvercookedState, dish: jax.Array) -> jax.Array:
     merit = jnp.where(handled >> FIRST_PLATE_STAGE != 0, _LIFTED_PLATE, 0)
     for group in (ANY_BASE, ANY_TOPPING):
         lifted = kinds(handled) & group
-        merit += jnp.where(lifted == dish & group, _RIGHT_FOOD, _OTHER_FOOD * count(lifted))
+        merit += jnp.where(lifted == dish & group, _RIGHT_FOOD, _OTHER_FOOD * count(lifted).astype(float))
     return merit

@@ -13,6 +13,7 @@ from flax import struct
 from jaxeval import Discrete, Env, Outcome
 from jaxeval._arguments import is_int
 from jaxeval._errors import BadType, BadValue
+from jaxeval.envs.parameters import as_float
 from jaxeval.envs.predator_prey import pictures, sight, world
 from jaxeval.envs.predator_prey.world import PREDATORS, PREYS, RADIUS, SEATS, PredatorPreyState
 from jaxeval.envs.visits import VisitBonus
@@ -65,10 +66,10 @@ class PredatorPrey(Env):
     @property
     def return_bounds(self) -> tuple[jax.Array, jax.Array]:
         """The predators' return sums over both preys, and a prey's is the opposite of its own part."""
-        mean_gap = 2 * math.sqrt(2) * self.init_radius + world.FASTEST_PARTING * (self.horizon + 1) / 2
+        mean_gap = 2 * math.sqrt(2) * as_float(self.init_radius) + world.FASTEST_PARTING * (self.horizon + 1) / 2
         cost = self.horizon * _DISTANCE_COST * mean_gap if self.shaped else 0
         catches = _CATCH_BONUS * (1 if self.once else self.horizon) if self.collide else 0
-        least, most = self.visit_bonus.bounds(self.horizon)
+        least, most = map(as_float, self.visit_bonus.bounds(self.horizon))
         return jnp.minimum(least - 2 * cost, -catches), jnp.maximum(most + 2 * catches, cost)
 
     def reset(self, key: jax.Array) -> PredatorPreyState:
@@ -77,7 +78,7 @@ class PredatorPrey(Env):
         places = 2 * draws[:-1].reshape(-1, 2) - 1
         order = (len(_ORDERS) * draws[-1]).astype(jnp.int32) if self.shuffle else 0
         return PredatorPreyState(
-            positions=self.init_radius * places[: len(SEATS)],
+            positions=as_float(self.init_radius) * places[: len(SEATS)],
             velocities=jnp.zeros((len(SEATS), 2)),
             obstacles=world.OBSTACLE_RANGE * places[len(SEATS) :],
             caught=jnp.zeros(len(PREYS), bool),
@@ -98,15 +99,15 @@ class PredatorPrey(Env):
     ) -> tuple[PredatorPreyState, Outcome]:
         state = world.move(state, actions)
         preys = state.positions[len(PREDATORS) :]
-        gaps = jnp.minimum(*(world.length(preys - state.positions[seat]) for seat in PREDATORS))
+        gaps = jnp.minimum(*(world.length(preys - state.positions[seat][None]) for seat in PREDATORS))
         hit = gaps < RADIUS[PREDATORS[0]] + RADIUS[PREYS[0]]
-        gains = self.collide * _CATCH_BONUS * hit - self.shaped * _DISTANCE_COST * gaps
+        gains = self.collide * _CATCH_BONUS * hit.astype(gaps.dtype) - self.shaped * _DISTANCE_COST * gaps
         if self.once:
             gains = jnp.where(state.caught, 0, gains)
 
         visiting = jnp.stack([world.on_tower(state.positions, seat) & self.towers for seat in PREDATORS])
         bonus, bonus_paid = self.visit_bonus.pay(state.bonus_paid, visiting)
-        reward = jnp.concatenate([gains[0] + gains[1] + bonus, -gains], dtype=jnp.float32)
+        reward = jnp.concatenate([gains[0] + gains[1] + as_float(bonus), -gains], dtype=jnp.float32)
         metrics = {"visits": visiting[0], "visits_seat_1": visiting[1], "catches": jnp.sum(hit & ~state.caught)}
 
         state = state.replace(caught=state.caught | hit, time=state.time + 1, bonus_paid=bonus_paid)
@@ -114,7 +115,7 @@ class PredatorPrey(Env):
         return state, Outcome(reward, terminated, metrics=metrics)
 
     def observe(self, state: PredatorPreyState, seat: int) -> jax.Array:
-        return sight.observe(state, seat, self.obs_radius, towers=self.towers, shuffle=self.shuffle)
+        return sight.observe(state, seat, as_float(self.obs_radius), towers=self.towers, shuffle=self.shuffle)
 
     def action_space(self, seat: int) -> Discrete:
         return Discrete(len(world.DIRECTIONS))

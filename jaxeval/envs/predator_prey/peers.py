@@ -47,7 +47,7 @@ class Prey(Agent):
         require_seat(self, timestep, PREYS)
         position = timestep.state.positions[timestep.seat]
         arrived = (length(position - self._place_of(memory)) < _ARRIVAL_DISTANCE) & ~is_outside(position)
-        waypoint = (memory + arrived) % _NUM_WAYPOINTS
+        waypoint = (memory + jnp.int32(arrived)) % _NUM_WAYPOINTS
         return _decision(timestep, steer(position, self._place_of(waypoint)), self.path, PATHS), waypoint
 
     def _place_of(self, waypoint: jax.Array) -> jax.Array:

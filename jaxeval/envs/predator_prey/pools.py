@@ -45,7 +45,8 @@ def shuffled_labels(labels: ArrayLike, order: ArrayLike) -> jax.Array:
         labels: `[..., peer]` labels of a pool.
         order: `[..., slot]` the game's `state.order`. The leading axes of the two broadcast.
     """
-    shared = jnp.asarray(labels) + np.array([0, LABEL_SIZES[0], LABEL_SIZES[0]], np.int32)
+    first_classes = np.array([0, LABEL_SIZES[0], LABEL_SIZES[0]], np.int32)
+    shared = jnp.add(*jnp.broadcast_arrays(jnp.asarray(labels), first_classes))
     shared, order = jnp.broadcast_arrays(shared, jnp.asarray(order))
     return jnp.take_along_axis(shared, order, axis=-1)
 

@@ -22,7 +22,7 @@ def observe(state: PredatorPreyState, seat: int, obs_radius: Any, *, towers: boo
         return others[state.order] if shuffle else others
 
     def look_at(places: jax.Array, *details: jax.Array) -> list[jax.Array]:
-        offsets = places - positions[seat]
+        offsets = places - positions[seat][None]
         visible = length(offsets) <= sight
         return [visible, *(jnp.where(visible[:, None], vectors, 0).ravel() for vectors in (offsets, *details))]
 

@@ -56,8 +56,8 @@ def length(vectors: Any) -> jax.Array:
 
 def heading(action: Any) -> tuple[jax.Array, jax.Array]:
     """Returns the x and y of the direction of an action."""
-    action = jnp.asarray(action)
-    return (action == RIGHT).astype(int) - (action == LEFT), (action == UP).astype(int) - (action == DOWN)
+    right, left, up, down = ((jnp.asarray(action) == way).astype(int) for way in (RIGHT, LEFT, UP, DOWN))
+    return (right - left).astype(float), (up - down).astype(float)
 
 
 def on_tower(positions: jax.Array, seat: int) -> jax.Array:
@@ -79,7 +79,7 @@ def _contact_forces(state: PredatorPreyState) -> jax.Array:
     """Returns the `[seat, xy]` push of the other agents and the obstacles: soft springs that act on overlap."""
     bodies = jnp.concatenate([state.positions, state.obstacles])
     reach = np.add.outer(RADIUS, RADIUS + (OBSTACLE_RADIUS,) * NUM_OBSTACLES)
-    offsets = state.positions[:, None] - bodies
+    offsets = state.positions[:, None] - bodies[None]
     distances = length(offsets)
     overlaps = _SOFTNESS * jax.nn.softplus((reach - distances) / _SOFTNESS)
     # A body has no direction from itself, or from another on the very same spot: its offset of 0 gives no force.
