@@ -11,6 +11,7 @@ import numpy as np
 from flax import struct
 
 from jaxeval._arguments import MadeUpLimit, is_concrete, positive_int
+from jaxeval._dtypes import common_dtype
 from jaxeval._errors import BadType, BadValue
 from jaxeval._tracing.programs import Code, Outline, Program
 from jaxeval._tracing.spelling import digest_of_array
@@ -368,7 +369,7 @@ def _standard_outcome(outcome: Outcome) -> Outcome:
 
     def as_float(value: Any) -> jax.Array:
         array = jnp.asarray(value)
-        return array.astype(jnp.promote_types(array.dtype, jnp.float32))
+        return array.astype(common_dtype(array.dtype, jnp.float32))
 
     terminated, truncated = jnp.broadcast_arrays(jnp.asarray(outcome.terminated), jnp.asarray(outcome.truncated))
     metrics = {name: as_float(value) for name, value in outcome.metrics.items()}
