@@ -73,7 +73,7 @@ def test(env, weights):
 
 
 results = {name: {game: test(games[game], own[game]) for game in games} for name, own in checkpoints.items()}
-study = je.Study(results, bounds={"CartPole": (0, 200), "Catch": (-1, 1)})
+study = je.Study(results, bounds={"CartPole": (0, 200), "Catch": (-1, 1)}, trained_apart=True)
 study.save("table.tex")
 report.plot_learning(study).savefig("learning.png")
 report.plot_aggregates(study).savefig("aggregates.png")

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from experiments import SECTIONS, means
-from experiments.common import TARGET
+from experiments.common import Case, Trial
 
 pytestmark = pytest.mark.usefixtures("optimised")
 QUICK = ("Log-normal", "Paired rare successes", "Seeds evaluated with one key")
@@ -30,13 +30,21 @@ CASES = [
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_an_interval_covers(case):
+def test_an_interval_covers_and_says_something(case):
     size, count = next(size for size in case.sizes if size not in case.too_few), case.count // 4
-    figures = case.run(size, count)
-    assert figures.coverage >= TARGET - 2 * np.sqrt(TARGET * (1 - TARGET) / count)
-    assert figures.withheld < 0.8
+    assert case.shortfalls(size, count, case.run(size, count)) == []
+
+
+@pytest.mark.parametrize(("reach", "shortfall"), [(1, "covers"), (np.inf, "as wide"), (np.nan, "withholds")])
+def test_a_useless_interval_falls_short(reach, shortfall):
+    def simulate(random, size, count):
+        estimates = random.normal(size=count)
+        return Trial((estimates - reach, estimates + reach, estimates), 0)
+
+    case = Case("useless", (1,), simulate, 100)
+    assert shortfall in case.shortfalls(1, 100, case.run(1, 100))[0]
 
 
 @pytest.mark.parametrize(("size", "most"), [(30, 1.25), (1000, 1.1)])
 def test_normal_samples_pay_little_width(size, most):
-    assert 1 <= means.CASES[0].run(size, 1000).width <= most
+    assert 1 <= means.CASES[0].run(size, 1000).width_over_peers <= most

@@ -9,6 +9,8 @@ from tests.test_docs import PAGES, examples, without_figures
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 FINDINGS = {
+    "cluster": lambda names: "fast on seen has 4 seeds" in str(names["table"]) and Path("learning.png").exists(),
+    "levels": lambda names: names["comparison"].difference.low > 0,  # A table knows nothing of a new goal.
     "league": lambda names: names["leaderboard"].best_rank[-1] == 5,  # Edges lie on the fewest lines.
     "recurrent_checkpoint": lambda names: list(names["partners"]) == ["seed 1", "seed 2", "seed 3"],
     "robustness": lambda names: all(

@@ -17,6 +17,7 @@ from tests.baselines.test_files import AGENT_VERSION_1
 from tests.envs.overcooked.test_files import as_csv, games, trial_rows
 from tests.envs.overcooked.test_layouts import LAYOUT
 from tests.report.test_archive import VERSION_1
+from tests.studies.test_sources import CSV
 
 TESTS = Path(__file__).parent
 TRIES = int(os.environ.get("JAXEVAL_FUZZ", "60"))
@@ -71,6 +72,21 @@ def test_trajectories(tmp_path):
 
 
 @pytest.mark.slow
+def test_scores(tmp_path):
+    path = tmp_path / "a.csv"
+    survives(path, lambda rng: path.write_bytes(reworded(CSV, rng).encode()), lambda path: repr(je.load_study(path)))
+
+
+@pytest.mark.slow
+def test_marl_evals_json(tmp_path):
+    steps = {f"step_{i}": {"step_count": i, "return": [1, 2]} for i in range(2)}
+    path, content = tmp_path / "a.json", {"env": {"task": {"ippo": {"seed_0": steps, "seed_1": steps}}}}
+    survives(
+        path, lambda rng: path.write_text(json.dumps(regrafted(content, rng))), lambda path: repr(je.load_study(path))
+    )
+
+
+@pytest.mark.slow
 def test_human_trials(tmp_path):
     path, text = tmp_path / "a.csv", as_csv([row | {"score_total": 0} for row in trial_rows()[:6]])
     survives(path, lambda rng: path.write_bytes(reworded(text, rng).encode()), overcooked.read_human_trials)
@@ -84,9 +100,10 @@ def test_human_trials(tmp_path):
         (TESTS / "report" / "result_version_4.npz", lambda path: str(je.load_result(path))),
         (TESTS / "ratings" / "cross_play_version_4.npz", lambda path: str(je.load_cross_play(path))),
         (TESTS / "studies" / "study_version_1.npz", lambda path: str(je.load_study(path))),
+        (TESTS / "studies" / "study_version_2.npz", lambda path: repr(je.load_study(path))),
         (AGENT_VERSION_1, baselines.load_agent),
     ],
-    ids=["first result", "result", "cross-play", "study", "agent"],
+    ids=["first result", "result", "cross-play", "first study", "study", "agent"],
 )
 def test_archives(tmp_path, original, read):
     with np.load(original) as file:

@@ -101,18 +101,23 @@ def test_the_games_bounds_make_the_sequence_exact():
 
 @pytest.mark.slow
 def test_a_longer_evaluation_compiles_nothing_more():
-    je.evaluate_until(KEY, Noisy(), Constant(), half_width=0.3, max_runs=1000)
+    je.evaluate_until(KEY, Noisy(), Constant(), half_width=0.3, max_runs=2000)
     with compilations() as compiled:
-        result = je.evaluate_until(KEY, Noisy(), Constant(), half_width=0.01, max_runs=1001)
-    assert (compiled, result.returns.shape[1], result.stopping.reason) == ([], 1001, "max_runs")
+        result = je.evaluate_until(KEY, Noisy(), Constant(), half_width=0.01, max_runs=2001)
+    assert (compiled, result.returns.shape[1], result.stopping.reason) == ([], 2001, "max_runs")
 
 
 @pytest.mark.parametrize(
     ("env", "options", "reason"), [(Noisy(), {"max_seconds": 0}, "max_seconds"), (Noisy(bonus=np.nan), {}, "invalid")]
 )
 def test_it_stops_at_once(env, options, reason):
-    result = je.evaluate_until(KEY, env, Constant(), half_width=0.01, max_runs=1000, **options)
+    result = je.evaluate_until(KEY, env, Constant(), half_width=0.01, max_runs=2000, **options)
     assert (result.returns.shape[1], result.stopping.reason) == (64, reason)
+
+
+def test_a_budget_that_ends_before_any_goal_counts_is_refused():
+    with pytest.raises(ValueError, match="max_runs=1,000 could never meet"):
+        je.evaluate_until(KEY, Noisy(), Constant(), half_width=5, max_runs=1000)
 
 
 def test_an_interrupt_hands_back_what_was_played(monkeypatch):
@@ -123,7 +128,7 @@ def test_an_interrupt_hands_back_what_was_played(monkeypatch):
 
     monkeypatch.setattr(stopping, "runs_worth_a_call", lambda job: 128)
     monkeypatch.setattr(je.Evaluation, "play", interrupted)
-    result = je.evaluate_until(KEY, Noisy(), Constant(), half_width=0.01, max_runs=1000)
+    result = je.evaluate_until(KEY, Noisy(), Constant(), half_width=0.01, max_runs=2000)
     assert result.stopping.reason == "interrupted"
     assert_array_equal(result.returns, play(0, 128).returns)
 
@@ -150,7 +155,7 @@ def test_a_comparison_ends_in_a_difference_or_within_the_margin(action, reason):
 
 @pytest.mark.slow
 def test_a_difference_without_spread_never_ends_a_comparison():
-    found = je.compare_until(KEY, Noisy(), Constant(), Constant(), max_runs=128, margin=1.0)
+    found = je.compare_until(KEY, Noisy(), Constant(), Constant(), min_runs=64, max_runs=128, margin=1.0)
     assert found.stopping.reason == "max_runs"
 
 

@@ -1,6 +1,6 @@
 """Simulated experiments with a known truth, for every interval that jaxeval prints or plots."""
 
-from experiments import aggregates, leagues, means, results, stopping, studies
+from experiments import aggregates, leagues, means, power, results, stopping, studies
 
 SECTIONS = {
     "A mean": means.CASES,
@@ -9,4 +9,5 @@ SECTIONS = {
     "Stopping when sure": stopping.CASES,
     "Ratings and cross-play": leagues.CASES,
     "Studies": studies.CASES,
+    "Power": power.CASES,
 }

@@ -13,63 +13,104 @@ from scipy import special
 
 import jaxeval as je
 
-TARGET = 0.93
-
 
 class Trial(NamedTuple):
-    """`[experiment, ...]` ends by jaxeval and by the usual alternative, and the value that they should hold.
-
-    If `together`, an experiment counts as covered only if all of its intervals hold.
+    """The `[experiment, ...]` low ends, high ends and estimates by jaxeval, the value that they should hold, and the
+    ends by the usual alternative. If `together`, an experiment counts as covered only if all of its intervals hold.
     """
 
-    ours: tuple[Any, Any]
+    ours: tuple[Any, Any, Any]
     truth: Any
     peer: tuple[Any, Any] | None = None
     together: bool = False
 
 
 class Figures(NamedTuple):
-    """An interval that is withheld makes no claim, and so does not miss. `width` is a ratio to the peer's."""
+    """An interval that is withheld makes no claim, and so does not miss.
+
+    `width` is a ratio to the ideal: the fixed margin that 95% of the estimates' errors stay within.
+    """
 
     coverage: float
     withheld: float
-    peer_coverage: float
     width: float
+    peer_coverage: float
+    width_over_peers: float
 
 
 @dataclasses.dataclass(frozen=True)
 class Case:
-    """`simulate(random, size, count)` gives a `Trial` of `count` experiments. Sizes in `too_few` are known to fail."""
+    """`simulate(random, size, count)` gives a `Trial` of `count` experiments. Sizes in `too_few` are known to miss.
+
+    The first size may be `widest` times as wide as the ideal, and the others three times.
+    """
 
     name: str
     sizes: tuple[Any, ...]
     simulate: Callable[..., Trial]
     count: int
     too_few: tuple[Any, ...] = ()
+    widest: float = 3
+    most_withheld: float = 0
+    target: float = 0.93
 
-    def run(self, size, count=None):
-        random = np.random.default_rng(zlib.crc32(f"{self.name} {size}".encode()))
-        trial = self.simulate(random, size, count or self.count)
-        low, high = np.asarray(trial.ours, float)
+    headers = ("Covers, %", "Withheld, %", "Width over the ideal", "The peer covers, %", "Width over the peer's")
+
+    def trial(self, size, count):
+        return self.simulate(np.random.default_rng(zlib.crc32(f"{self.name} {size}".encode())), size, count)
+
+    def run(self, size, count):
+        trial = self.trial(size, count)
+        low, high, estimate = np.asarray(trial.ours, float)
 
         def coverage(low, high):
             # The margin is for float32, where a truth lies on a limit.
             misses = (low > trial.truth + 1e-6) | (high < trial.truth - 1e-6)
             return 1 - np.mean(misses.reshape(len(low), -1).any(1) if trial.together else misses)
 
+        errors, widths = np.abs(estimate - trial.truth), high - low
+        ideal = np.quantile(errors.reshape(len(low), -1).max(1) if trial.together else errors, 0.95)
+        found = coverage(low, high), np.isnan(low).mean(), np.nanmedian(widths) / (2 * ideal)
         if trial.peer is None:
-            return Figures(coverage(low, high), np.isnan(low).mean(), np.nan, np.nan)
+            return Figures(*found, np.nan, np.nan)
         peer_low, peer_high = np.asarray(trial.peer, float)
-        both = np.isfinite(high - low) & (peer_high > peer_low)
-        width = np.median((high - low)[both] / (peer_high - peer_low)[both])
-        return Figures(coverage(low, high), np.isnan(low).mean(), coverage(peer_low, peer_high), width)
+        both = ~np.isnan(widths) & (peer_high > peer_low)
+        return Figures(*found, coverage(peer_low, peer_high), np.median(widths[both] / (peer_high - peer_low)[both]))
+
+    def shortfalls(self, size, count, figures):
+        # Two standard errors of a simulation whose intervals just meet the target.
+        least = 0 if size in self.too_few else self.target - 2 * np.sqrt(self.target * (1 - self.target) / count)
+        are_met = {
+            f"covers {figures.coverage:.1%}": figures.coverage >= least,
+            f"withholds {figures.withheld:.1%}": figures.withheld <= self.most_withheld,
+            f"is {figures.width:.2f} times as wide as the ideal": figures.width
+            <= (self.widest if size == self.sizes[0] else 3),
+        }
+        return [f"{self.name} at {size} {what}" for what, is_met in are_met.items() if not is_met]
+
+
+class Power(Case):
+    """`simulate` gives two `[experiment]` flags for a true difference: whether jaxeval found it, and Welch's test.
+
+    jaxeval must find the `target` share of what that test finds.
+    """
+
+    headers = ("Finds it, %", "Welch's test finds it, %")
+
+    def run(self, size, count):
+        return tuple(map(np.mean, self.trial(size, count)))
+
+    def shortfalls(self, size, count, figures):
+        ours, welchs = figures
+        is_met = ours >= self.target * welchs - 2 * np.sqrt(welchs * (1 - welchs) / count)
+        return [] if is_met else [f"{self.name} at {size} finds {ours:.1%}, and Welch's test {welchs:.1%}"]
 
 
 def ends(intervals):
-    """Takes one interval of many experiments, or a list with one for each."""
+    """Takes one interval of many experiments, or a list with one for each. Returns `Trial.ours`."""
     if isinstance(intervals, list):
-        return np.array([one.low for one in intervals]), np.array([one.high for one in intervals])
-    return intervals.low, intervals.high
+        return tuple(map(np.array, zip(*map(ends, intervals), strict=True)))
+    return intervals.low, intervals.high, intervals.estimate
 
 
 def student(samples):
@@ -120,7 +161,7 @@ def _blank(members, groups):
     return je.evaluate(jax.random.key(0), OneStep(), Named(), pool).gathered()
 
 
-def result_with(returns, *axes, shared_key=False, members=None, groups=None):
+def result_with(returns, *axes, shared_key=False, members=None, groups=None, bounds=None):
     """Returns a result with these `[..., case, run]` returns. Its seeds have their own keys, unless they share one."""
     returns = np.float32(returns)[..., None]
     leading, blank = returns.shape[:-3], _blank(members or tuple(range(returns.shape[-3])), groups)
@@ -135,5 +176,6 @@ def result_with(returns, *axes, shared_key=False, members=None, groups=None):
         seat_returns=np.broadcast_to(returns[..., None], (*returns.shape, 2)),
         digests=np.broadcast_to(blank.digests, (*leading, *blank.digests.shape)),
         faults=None,
+        return_bounds=bounds and np.broadcast_to(np.float32(bounds), (*returns.shape[:-2], 2)),
         key_data=key_data,
     ).with_axes(*axes)

@@ -77,9 +77,11 @@ CASES = [
         SIZES,
         of_samples(lambda random, shape: 20 * (random.random(shape) < 0.03), 0.6),
         COUNT,
+        widest=6,
+        most_withheld=0.8,  # Ten samples are all 0 with the chance 0.74.
     ),
     Case("Flags with chance 10%", SIZES, of_samples(lambda random, shape: random.random(shape) < 0.1, 0.1), COUNT),
-    Case("Paired rare successes", SIZES, rare_successes, COUNT),
+    Case("Paired rare successes", SIZES, rare_successes, COUNT, most_withheld=0.55),  # 0.93 ** 10 is 0.49.
     Case("N(10, 1), or -100 with chance 1%", (30, 100, 300, 1000), of_samples(crashes, 8.9), COUNT, (30, 100)),
     Case("Adaptation curve", (10, 100), adaptation_band, COUNT),
     Case("Adaptation gain", (10, 100), adaptation_gain, COUNT),

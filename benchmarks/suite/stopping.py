@@ -8,10 +8,13 @@ import numpy as np
 from scipy import special
 
 import jaxeval as je
+from jaxeval.adapters import from_linen
 from jaxeval.envs import kuhn
 from jaxeval.stats.intervals import UNBOUNDED
 from jaxeval.stats.sequences import Moments, interval_after
+from suite.networks import mlp_for
 from suite.rows import ANSWERS, row
+from suite.timing import require_close, warm_seconds
 
 EXPERIMENTS, RUNS, BATCH, FEWEST_UNBOUNDED = 1000, 25_600, 64, 1024
 
@@ -58,3 +61,14 @@ def runs_needed():
         fixed_test = (special.ndtri([0.975, 0.9]).sum() / effect) ** 2
         ratios.append(np.minimum(runs, RUNS).mean() / fixed_test)
     return ", ".join(f"{ratio:.2f}" for ratio in ratios)
+
+
+@row(ANSWERS, "Time of `evaluate_until` over that of `evaluate`, for the same 8,192 runs of Kuhn poker with an MLP")
+def cost_of_looking():
+    env = kuhn.KuhnPoker()
+    setup = jax.random.key(0), env, from_linen(*mlp_for(env)), kuhn.eval_pool()
+    times, (looked, plain) = warm_seconds(
+        lambda: je.evaluate_until(*setup, half_width=1e-6, max_runs=8192), lambda: je.evaluate(*setup, num_runs=8192)
+    )
+    require_close("The episodes that differ", np.sum(looked.returns != plain.returns), 0, 0)
+    return f"{times[0] / times[1]:.1f}"

@@ -5,7 +5,9 @@ Both draw 2,000 replicates for every interval, and save each figure. jaxeval sta
 """
 
 import io
+import tempfile
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 
@@ -40,7 +42,7 @@ def save(figure):
 
 
 def ours(results):
-    study = je.Study(results, bounds=(0, 1))
+    study = je.Study(results, bounds=(0, 1), trained_apart=True)  # As rliable assumes.
     table = study.table()
     table.to_latex()
     for plot in (
@@ -114,3 +116,21 @@ def more_checkpoints():
     times = [seconds(lambda one=one: ours(one))[0] for one in (few, many)]
     peaks = [peak_bytes(lambda one=one: ours(one)) for one in (few, many)]
     return f"{times[1] / times[0]:.1f} and {peaks[1] / peaks[0]:.1f}"
+
+
+@row(ANSWERS, "A CSV file of a million scores to its table; and the factors for time and memory over a tenth of it")
+def a_million_rows():
+    def table_of(path):
+        return je.load_study(path, bounds=(0, 1)).table()
+
+    times, peaks = [], []
+    with tempfile.TemporaryDirectory() as folder:
+        for num_steps in (100, 1000):
+            scores = np.random.default_rng(0).random((METHODS, GAMES, SEEDS, num_steps))
+            lines = (f"m{m},g{g},{seed},{1000 * (t + 1)},{x}\n" for (m, g, seed, t), x in np.ndenumerate(scores))
+            (path := Path(folder, "scores.csv")).write_text("method,game,seed,step,score\n" + "".join(lines))
+            peaks.append(peak_bytes(lambda path=path: table_of(path)))
+            spent, table = seconds(lambda path=path: table_of(path))
+            require_close("The first cell", table.columns[1].values[0], scores[0, 0, :, -1].mean(), 1e-6)
+            times.append(spent)
+    return f"{times[1]:.1f} s; {times[1] / times[0]:.1f} and {peaks[1] / peaks[0]:.1f}"

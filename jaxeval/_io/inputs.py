@@ -28,7 +28,7 @@ def located(place: object) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        raise BadValue(f"{place}: {error}") from None
+        raise (type(error) if isinstance(error, BadValue) else BadValue)(f"{place}: {error}") from None
 
 
 @contextlib.contextmanager

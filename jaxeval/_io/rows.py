@@ -4,6 +4,7 @@ import csv
 import itertools
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TextIO, TypeAlias
 
@@ -15,6 +16,7 @@ Row: TypeAlias = tuple[str, dict[str, Any]]
 
 _SEPARATORS = ",;\t|"
 _MAX_TITLE_LINES = 50
+_SURE_DECIMAL_COMMA = re.compile(r"^-?(?![1-9]\d{0,2},\d{3}$)\d+,\d+$", re.MULTILINE)
 _FLAGS = {"true": True, "yes": True, "1": True, "1.0": True, "false": False, "no": False, "0": False, "0.0": False}
 
 
@@ -34,7 +36,7 @@ def csv_rows(file: TextIO, required: Sequence[str], optional: Sequence[str]) -> 
 
 
 def csv_columns(file: TextIO, required: Sequence[str]) -> Columns:
-    """Returns every column that has a name."""
+    """Returns every column that has a name. The `required` ones hold names, and in the others decimals have points."""
     header, rows = _read_csv(file, required)
     columns = _find_columns(header, required, filter(None, map(column_name, header)))
     numbers, contents = [], [list[str]() for _ in header]
@@ -42,7 +44,11 @@ def csv_columns(file: TextIO, required: Sequence[str]) -> Columns:
         numbers.append(number)
         for content, cell in zip(contents, cells, strict=False):
             content.append(cell.strip())
-    return Columns({name: contents[index] for name, index in sorted(columns.items(), key=lambda one: one[1])}, numbers)
+    by_name = {name: contents[index] for name, index in sorted(columns.items(), key=lambda one: one[1])}
+    others = [name for name in by_name if name not in required]
+    if any(_SURE_DECIMAL_COMMA.search("\n".join(by_name[name])) for name in others):
+        by_name |= {name: _with_decimal_points(name, by_name[name], numbers) for name in others}
+    return Columns(by_name | {name: _spelt_one_way(name, by_name[name]) for name in required}, numbers)
 
 
 def frame_columns(frame: Any, required: Sequence[str]) -> Columns:
@@ -82,6 +88,26 @@ def cell_flag(name: str, cell: Any) -> bool:
     if (word := str(cell).lower()) not in _FLAGS:
         raise BadValue(f"{name} must be True or False, got {brief(cell)}.")
     return _FLAGS[word]
+
+
+def _with_decimal_points(name: str, cells: list[str], row_numbers: list[int]) -> list[str]:
+    for number, cell in zip(row_numbers, cells, strict=True):
+        if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", cell):
+            raise BadValue(
+                f"row {number}: {name} is {cell!r}, whose point may mark thousands, since the file has decimal commas. "
+                "Write it without one."
+            )
+    return [cell.replace(",", ".") if re.fullmatch(r"-?\d+,\d+", cell) else cell for cell in cells]
+
+
+def _spelt_one_way(name: str, cells: list[str]) -> list[str]:
+    """A name that looks the same is the same. One in other capitals may be a slip or another name."""
+    spellings = {cell: unicodedata.normalize("NFC", " ".join(cell.split())) for cell in dict.fromkeys(cells)}
+    first_of: dict[str, str] = {}
+    for spelling in spellings.values():
+        if (first := first_of.setdefault(spelling.casefold(), spelling)) != spelling:
+            raise BadValue(f"The column {name!r} has {first!r} and {spelling!r}. Spell them alike, or further apart.")
+    return list(map(spellings.__getitem__, cells))
 
 
 def _read_csv(

@@ -129,7 +129,7 @@ class Table:
             while header in columns:
                 header += "'"
             is_float = isinstance(values, np.ndarray) and values.dtype.kind == "f"
-            listed = values.tolist() if isinstance(values, np.ndarray) else list(values)
+            listed: list[Any] = values.tolist() if isinstance(values, np.ndarray) else list(values)
             columns[header] = [one if math.isfinite(one) else None for one in listed] if is_float else listed
         rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
         return json.dumps({"title": self.title, "notes": self.notes, "rows": rows}, indent=1) + "\n"

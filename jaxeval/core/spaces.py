@@ -1,7 +1,7 @@
 """Action spaces, and dicts or tuples of them."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import jax
@@ -144,7 +144,7 @@ class Box(struct.PyTreeNode):
         uniform = low.astype(float) + jax.random.uniform(key, self.shape) * width
         return self.clip(jnp.where(jnp.isfinite(width), uniform, normal))
 
-    def _with_bounds(self, action: jax.Array, dtype: Any) -> list[jax.Array]:
+    def _with_bounds(self, action: jax.Array, dtype: Any) -> Sequence[jax.Array]:
         return jnp.broadcast_arrays(*(jnp.asarray(x, dtype) for x in (action, self.low, self.high)))
 
 

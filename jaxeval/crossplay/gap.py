@@ -88,6 +88,6 @@ def _dirichlet_quantile(values: np.ndarray, probability: float) -> float:
 
 def _spanning(found: Interval, low: float, high: float) -> Interval:
     """An interval that was withheld only for want of spread now has one."""
-    lower, upper = (np.fmin, np.fmax) if found.no_spread else (np.minimum, np.maximum)
-    ends = lower(found.low, min(low, found.estimate)), upper(found.high, max(high, found.estimate))
-    return Interval(found.estimate, *(end.astype(found.estimate.dtype) for end in ends), no_spread=np.False_)
+    both = found.estimate, low, high, found.low, found.high
+    ends = np.array([end for end in both if not (found.no_spread and np.isnan(end))], found.estimate.dtype)
+    return Interval(found.estimate, ends.min(), ends.max(), no_spread=np.False_)

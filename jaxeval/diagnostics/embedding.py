@@ -112,8 +112,8 @@ def inference_windows(
     starts = jnp.minimum(steps, jnp.maximum(length - window, 0))
     index = jnp.minimum(starts + jnp.arange(window)[None, None], length - 1)
     exists = steps < (length if smear else length - window + 1)
-    windows = obs[jnp.arange(len(obs))[:, None, None], index]
-    return jnp.where(jnp.expand_dims(exists, range(3, obs.ndim + 1)), *promoted(windows, 0))
+    windows, zero = promoted(obs[jnp.arange(len(obs))[:, None, None], index], 0)
+    return jnp.where(jnp.expand_dims(exists, range(3, obs.ndim + 1)), windows, zero)
 
 
 @functools.partial(jax.jit, static_argnums=(4, 5, 6))

@@ -9,7 +9,7 @@ from jaxeval.ratings.tables import checked, in_float64
 
 
 class PopulationScores(NamedTuple):
-    """Each `[agent]`'s mean return, the most that any one opponent takes from it, and the first less the second."""
+    """Each `[agent]`'s mean return, the most that any one opponent takes from it, and the first minus the second."""
 
     population_return: jax.Array
     exploitability: jax.Array

@@ -171,7 +171,7 @@ def plot_sweep(
     ax = axes_or_new(ax)
     add_legend(ax, {title: line_with_band(ax, x, band) for title, (x, band) in lines.items()})
     baseline = next(iter(named.values())).protocol.relative_to
-    change = "" if baseline is None or metric is not None else f", less that of {baseline}"
+    change = "" if baseline is None or metric is not None else f", minus that of {baseline}"
     ax.set_ylabel(printable(metric_title(metric) + change), **literal())
     what = printable(strengths) if isinstance(strengths, str) else "strength"
     ax.set_xlabel(f"{what} ({_unit_text(named, confidence, False)})", **literal())

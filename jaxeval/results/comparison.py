@@ -1,7 +1,7 @@
 """Two agents side by side."""
 
 import dataclasses
-from typing import Any, overload
+from typing import Any
 
 import jax
 import numpy as np
@@ -50,12 +50,8 @@ class Comparison(ShownAsTable):
         return self._table
 
 
-@overload
-def compare(first: Result, second: Result, metric: str | None = None, **options: Any) -> Comparison: ...
-@overload
-def compare(first: Gap, second: Gap, **options: Any) -> Gap: ...
 @allowing_nans()
-def compare(  # type: ignore[misc]
+def compare(
     first: Result | Gap,
     second: Result | Gap,
     metric: str | None = None,
@@ -64,7 +60,7 @@ def compare(  # type: ignore[misc]
     population: bool = False,
     confidence: float = 0.95,
     allow_unlike: bool = False,
-) -> Comparison | Gap:
+) -> Any:
     """Compares two results of the same cases. Evaluate both with one key, for common random numbers.
 
     Runs are paired. Training seeds are independent, and their numbers may differ. It runs on the host; under `jit`,
@@ -80,7 +76,7 @@ def compare(  # type: ignore[misc]
         allow_unlike: compares results whose games or opponents differ, and says so in the table. Else they are refused.
 
     Returns:
-        The first minus the second, overall and by case. Of two gaps, a `Gap`.
+        A `Comparison`: the first minus the second, overall and by case. Of two gaps, a `Gap`.
 
     Example:
         ```python
@@ -157,9 +153,7 @@ def _between_pools(
     )
     if axes.further_axes(results[0]):
         raise BadValue("Two pools are compared at one checkpoint or setting. Pick one entry of each axis with select.")
-    ours, theirs = (
-        overall(*pair, population=name) for *pair, name in zip(results, scores, ("first", "second"), strict=True)
-    )
+    ours, theirs = map(overall, results, scores, ("first", "second"))
     figures = [ours.interval(confidence), theirs.interval(confidence)]
     figures.append(ours.estimate().minus(theirs.estimate()).interval(confidence))
 

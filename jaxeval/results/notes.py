@@ -34,7 +34,7 @@ def interval_notes(result: ResultFields, population: bool = False) -> list[str]:
         notes += _stopping_notes(result)
     if protocol.relative_to is not None:
         pairing = "on the same random numbers" if protocol.share_randomness else "unpaired: set share_randomness"
-        notes.append(f"Each return is less that of {protocol.relative_to} in the same run ({pairing}).")
+        notes.append(f"Returns are differences from {protocol.relative_to} in the same run ({pairing}).")
     if protocol.switching is not None:
         notes.append(f"Opponents switch by {protocol.switching}; a row keeps its own case's name.")
     if any(isinstance(seat, tuple) and len(seat) > 1 for seat in cases.seats):
@@ -46,8 +46,8 @@ def _unit_notes(result: ResultFields, population: bool) -> list[str]:
     if num_units(result) == 1 and not population:
         return [f"Mean per episode. With one {result.unit} there is no interval: evaluate more {result.unit}s."]
     is_pool = result.cases.noun == "agent"
-    subject = "the training method" if SEED in result.axes else "these very agents" if is_pool else "this very agent"
-    notes = [f"Mean per episode, with intervals over {unit_text(result, population)}. The claim is about {subject}."]
+    scope = "" if SEED in result.axes else " They cover evaluation noise, not variation between training seeds."
+    notes = [f"Mean per episode, with intervals over {unit_text(result, population)}.{scope}"]
     if is_pool and SEED not in result.axes:
         notes.append("If the agents are training seeds, say so with result.with_axes('seed').")
     if seeds_share_key(result):

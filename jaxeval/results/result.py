@@ -114,7 +114,7 @@ class Result(ResultFields):
         return parts.best_along(self, axis, metric, higher_is_better)
 
     def relative_to(self, name: str) -> "Result":
-        """Returns the result with each case's returns less those of the named case, in the same seat and run.
+        """Returns the result with each case's returns minus those of the named case, in the same seat and run.
 
         With `share_randomness`, those are paired differences. If every group has the name, each group uses its own.
         """

@@ -90,7 +90,7 @@ def _of_ranks(by_task: Scores, weights: np.ndarray, population: bool, confidence
     below, above = np.sqrt(np.sum(np.square(known), 0)) if has_spread else (np.nan, np.nan)
     floor, ceiling = float(by_task.bounds.min()), float(by_task.bounds.max())
     low, high = np.maximum(estimate - below, floor), np.minimum(estimate + above, ceiling)
-    return Interval(*map(np.asarray, (estimate, low, high, not has_spread)))  # type: ignore[arg-type]
+    return Interval(estimate, low, high, np.bool_(not has_spread))
 
 
 def _margins_of_choice(samples: np.ndarray, weights: np.ndarray, confidence: float, shares_noise: bool) -> Any:
@@ -108,7 +108,9 @@ def _margins_of_choice(samples: np.ndarray, weights: np.ndarray, confidence: flo
         smoothed = np.convolve(weights, np.ones(2 * reach + 1) / (2 * reach + 1), "same")
     found = jax.device_get(_interval(samples, smoothed, confidence, shares_noise))
     estimate = means @ weights
-    return np.nan_to_num([max(estimate, found.estimate) - found.low, found.high - min(estimate, found.estimate)])
+    below = (estimate if found.low == samples.min() else max(estimate, found.estimate)) - found.low
+    above = found.high - (estimate if found.high == samples.max() else min(estimate, found.estimate))
+    return np.nan_to_num([below, above])
 
 
 @functools.partial(jax.jit, static_argnames=("confidence", "shares_noise"))
@@ -125,6 +127,7 @@ def _margins_over_tasks(means: np.ndarray, weights: np.ndarray, confidence: floa
     replicates = [np.sort(generator.choice(means, len(means))) @ weights for _ in range(_NUM_REPLICATES)]
     offsets = np.array(replicates) - np.sort(means) @ weights
     # A tail rests on few tasks, so the resamples spread too little.
-    in_tail = max(min(np.flatnonzero(weights)[-1] + 1, len(means) - np.flatnonzero(weights)[0]), 2)
+    ranks = np.flatnonzero(weights).tolist()
+    in_tail = max(min(ranks[-1] + 1, len(means) - ranks[0]), 2)
     least = t_quantile(in_tail, level) * np.sqrt(np.mean(offsets**2))
     return np.maximum(np.abs(np.quantile(offsets, [1 - level, level])), least)

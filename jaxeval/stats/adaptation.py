@@ -35,7 +35,7 @@ def area_under_curve(curves: ArrayLike, confidence: float = 0.95) -> Interval:
 
 
 def adaptation_gain(curves: ArrayLike, window: int = 1, confidence: float = 0.95) -> Interval:
-    """Returns the mean of the last `window` episodes less that of the first, paired within each run.
+    """Returns the mean of the last `window` episodes minus that of the first, paired within each run.
 
     Args:
         curves: `[unit, episode, ...]`, as from `Result.curves`.
@@ -76,8 +76,8 @@ class SwitchResponse(NamedTuple):
 
     Attributes:
         curve: `[window + span]` the mean by episode. The new opponent arrives at index `window`.
-        drop: the `window` episodes before the switch, less the first `window` after it.
-        recovery: the last `window` episodes of the `span`, less its first.
+        drop: the `window` episodes before the switch, minus the first `window` after it.
+        recovery: the last `window` episodes of the `span`, minus its first.
         num_switches: the switches used: those with no other switch, nor an end of the run, inside that stretch.
     """
 

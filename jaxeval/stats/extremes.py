@@ -19,7 +19,7 @@ from jaxeval._tracing.programs import Program
 from jaxeval._tracing.spelling import is_program
 from jaxeval.stats.intervals import Interval, interval_of_mean, simultaneous, t_quantile, upper_level
 from jaxeval.stats.moments import average
-from jaxeval.stats.replicates import normal_quantile
+from jaxeval.stats.replicates import normal_quantile, withheld
 
 _CHOICES = ("reduce_min", "reduce_max", "argmin", "argmax", "top_k")
 _PRIOR_DEGREES = 2  # A task's variance is moderated by as many runs of a typical task (Smyth, 2004).
@@ -85,7 +85,7 @@ def interval_for_choice(
     least, greatest = _range_of(statistic, samples, bounds[0].weights)
     low, high = jnp.minimum(jnp.maximum(low, least), estimate), jnp.maximum(jnp.minimum(high, greatest), estimate)
     no_spread = jnp.all(jnp.array([jnp.all(sample == sample[:1]) for sample in samples])) | (low == high)
-    return Interval(estimate, *(jnp.where(no_spread, jnp.nan, end) for end in (low, high)), no_spread)
+    return withheld(Interval(estimate, low, high, no_spread), no_spread)
 
 
 def bounds_of_all_means(scores: jax.Array, confidence: float, num_means: int) -> Interval:

@@ -24,7 +24,7 @@ OF_A_SHARE = (0.0, 1.0)
 
 
 class Interval(struct.PyTreeNode):
-    """An estimate with its confidence interval. All fields have one shape.
+    """An estimate with its confidence interval. All fields are JAX's or NumPy's arrays, of one shape.
 
     Attributes:
         estimate: the statistic of the sample.
@@ -33,10 +33,10 @@ class Interval(struct.PyTreeNode):
         no_spread: true where the sample never varied. The ends then come from known bounds, or are NaN.
     """
 
-    estimate: jax.Array
-    low: jax.Array
-    high: jax.Array
-    no_spread: jax.Array
+    estimate: Any
+    low: Any
+    high: Any
+    no_spread: Any
 
     def __str__(self) -> str:
         if getattr(self.estimate, "shape", None) != () or isinstance(self.estimate, jax.core.Tracer):

@@ -188,7 +188,8 @@ class Scores:
 
     def estimate(self) -> Mean:
         """Returns the `[*fixed axes, ...]` mean over the drawn axes, with its sources of error."""
-        sources, drawn = {}, [place for place, axis in enumerate(self.axes) if axis.draw is not None]
+        sources: dict[Hashable, Source] = {}
+        drawn = [place for place, axis in enumerate(self.axes) if axis.draw is not None]
         for place in drawn:
             axis = self.axes[place]
             if is_concrete(counts := self.counts(axis)) and not counts:

@@ -155,7 +155,7 @@ def _effective_units(parts: Sequence[_Part]) -> float:
     """Where games have different numbers of one draw's seeds, each counts by the error that it brings."""
     counts = np.array([part.num_units for part in parts])
     if not np.ptp(counts):
-        return counts[0]
+        return float(counts[0])
     return 1 + 1 / np.average(1 / (counts - 1), weights=[part.shifts.std() + 1e-30 for part in parts])
 
 

@@ -24,7 +24,7 @@ from jaxeval.studies.grid import Grid
 
 Statistic: TypeAlias = Literal["iqm", "mean", "median", "optimality_gap"] | Callable[[Any], Any]
 
-NO_FIGURE: Any = Interval(*np.full(3, np.nan), no_spread=np.False_)
+NO_FIGURE = Interval(np.float64(np.nan), np.float64(np.nan), np.float64(np.nan), no_spread=np.False_)
 
 
 def mean(scores: ByGame) -> np.ndarray:

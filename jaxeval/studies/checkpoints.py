@@ -95,7 +95,7 @@ def steps_text(cell: Cell, steps: np.ndarray) -> str:
 def short_seeds(cell: Cell, step: float) -> str:
     """Names the seeds that ended before a step, with their files; "" if there is none."""
     lasts = last_steps(cell)
-    short = np.flatnonzero((lasts < step) & ~are_one(lasts, step))
+    short = np.flatnonzero((lasts < step) & ~are_one(lasts, step)).tolist()
     named = [f"{_seed_text(cell, index)} ends at step {lasts[index]:.12g}" for index in short[:3]]
     return ", ".join(named) + f" and {len(short) - 3:,} more end early" * (len(short) > 3)
 

@@ -1,5 +1,6 @@
 """The format of a saved study, and the way from each earlier version to the next."""
 
+import dataclasses
 import numbers
 import os
 from typing import Any
@@ -49,14 +50,18 @@ def read(path: str | os.PathLike[str]) -> Grid:
 
 
 def _grid_of(fields: dict[str, Any]) -> Grid:
-    return Grid(**fields | {"scales": {game: Scale(*pair) for game, pair in fields["scales"].items()}})
+    scales = {game: Scale(*pair) for game, pair in fields["scales"].items()}
+    return dataclasses.replace(Grid(**fields), scales=scales)
 
 
 def _check(fields: dict[str, Any]) -> None:
     grid = _grid_of(fields)
-    if not grid.cells or not grid.games or grid.by not in SPLITS:
+    if not grid.cells or not grid.games or grid.by not in SPLITS or not isinstance(grid.is_normalized, bool):
         raise BadValue("it holds no study")
     for cells in grid.cells.values():
+        notes = [note for cell in filter(None, cells.values()) for note in cell.notes]
+        if not all(isinstance(text, str) for text in (*grid.methods, *grid.games, *grid.notes, *notes, grid.title)):
+            raise BadValue("some of its names are no text")
         for cell in filter(None, cells.values()):
             shape = len(cell.seeds or [None]), cell.scores.shape[1], 1 if cell.steps is None else cell.steps.shape[1]
             is_sound = cell.returns.shape == cell.scores.shape == shape and cell.limits.shape == (2, 2)

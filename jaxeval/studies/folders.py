@@ -92,10 +92,10 @@ def _walk(folder: str, wildcards: list[str]) -> tuple[list[str], list[str]]:
         except OSError as error:
             raise BadValue(f"{folder} cannot be read: {error.strerror}. Mend that, or move it away.") from None
         names = [name for name in fnmatch.filter(listed, wildcard) if wildcard[0] == "." or name[0] != "."]
-    paths, empty_folders = [os.path.join(folder, name) for name in names], []
+    paths = [os.path.join(folder, name) for name in names]
     if not deeper:
         return paths, []
-    files = []
+    files, empty_folders = list[str](), list[str]()
     for path in paths:
         if not os.path.isfile(path):
             found, empty = _walk(path, deeper)

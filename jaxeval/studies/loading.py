@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxeval._errors import BadType, BadValue
-from jaxeval._io.inputs import PathLike, open_text, parse_json
+from jaxeval._io.inputs import PathLike, located, open_text, parse_json
 from jaxeval._io.rows import csv_columns
 from jaxeval._tracing.checks import allowing_nans
 from jaxeval.studies import files
@@ -57,7 +57,7 @@ def load_study(
         grid = files.read(texts[0])
         return Study._of(grid if trained_apart is None else dataclasses.replace(grid, trained_apart=trained_apart))
 
-    sources, files_by_cell = [], {}
+    sources, files_by_cell = [], dict[Any, Any]()
     for text in texts:
         if re.search(r"\{\w+\}", text):
             source, own_files = source_of_folders(text, metric, allow_unlike)
@@ -66,7 +66,8 @@ def load_study(
             source = _source_of_file(text, metric)
         sources.append(source)
     options = {"bounds": bounds, "higher_is_better": higher_is_better, "trained_apart": trained_apart, "by": by}
-    return Study._of(grid_of(sources, options | {"allow_unlike": allow_unlike}).with_files(files_by_cell))
+    with located(", ".join(texts)):
+        return Study._of(grid_of(sources, options | {"allow_unlike": allow_unlike}).with_files(files_by_cell))
 
 
 def _is_a_saved_study(text: str) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from jaxeval._errors import BadValue
 from jaxeval.results.scores import metric_title
 from jaxeval.studies.bounds import Scale
-from jaxeval.studies.cells import cell_of
+from jaxeval.studies.cells import Cell, cell_of
 from jaxeval.studies.frames import Source
 from jaxeval.studies.grid import Grid
 
@@ -51,15 +51,22 @@ def _with_scores(grid: Grid, normalized: Mapping[str, Mapping[str, Any]]) -> Gri
             for method, own in cells.items()
             if (cell := own[game]) is not None
         }
-        returns, scores = (
-            np.hstack([one.ravel() for one in arrays])
-            for arrays in zip(*((cell.returns, own) for cell, own in found.values()), strict=True)
-        )
-        known = np.isfinite(returns)
-        slope = np.cov(returns[known], scores[known], bias=True)[0, 1] / (returns[known].var() or 1)
+        slope = _slope(list(found.values()))
         scales[game] = Scale(None, bool(slope > 0) if slope else grid.scales[game].higher_is_better)
-        for method, (cell, own) in found.items():
-            # A published deviation is one of the returns.
-            own = own.mean() + slope * (cell.returns - cell.returns.mean()) if cell.is_published else own
-            cells[method][game] = dataclasses.replace(cell, scores=own)
+        for method, (cell, scores) in found.items():
+            if cell.is_published:  # Its deviation is one of the returns.
+                if not slope and np.ptp(cell.returns):
+                    raise BadValue(f"The table does not show how {game!r} was normalised. Give the study its bounds.")
+                scores = scores.mean() + slope * (cell.returns - cell.returns.mean())
+            cells[method][game] = dataclasses.replace(cell, scores=scores)
     return dataclasses.replace(grid, cells=cells, scales=scales, is_normalized=True)
+
+
+def _slope(cells: Sequence[tuple[Cell, np.ndarray]]) -> float:
+    """Returns that of the scores by the returns, over the cells of a game; 0 if the returns are all equal."""
+    points = [np.stack([cell.returns.ravel(), scores.ravel()]) for cell, scores in cells]
+    points = [
+        one.mean(1, keepdims=True) if cell.is_published else one for one, (cell, _) in zip(points, cells, strict=True)
+    ]
+    returns, scores = np.hstack([np.empty((2, 0)), *(one[:, np.isfinite(one[0])] for one in points)])
+    return float(np.polyfit(returns, scores, 1)[0]) if len(np.unique(returns)) > 1 else 0.0

@@ -62,7 +62,7 @@ def study_table(grid: Grid, statistic: Any, checkpoint: Any, normalized: bool, c
     num_totals, notes = len(names) - len(grid.games), study_notes(grid, points)
     columns, steps = [Column(grid.by, names)], step_columns(grid, points, checkpoint, num_totals)
     cells = jax.tree.map(lambda *leaves: np.stack(leaves, 1), *rows)  # [method, row]
-    has_marks = len(points) > 1 and np.any(marks)
+    has_marks = len(points) > 1 and any(map(any, marks))
     for index, method in enumerate(points):
         own = jax.tree.map(lambda leaf, index=index: leaf[index], cells)
         columns.append(Column.of(method, own, np.transpose(marks)[index] if has_marks else None))

@@ -50,7 +50,7 @@ def test_no_input_and_no_other_kind_of_file_is_written_over(tmp_path, capsys):
 def test_an_interrupted_run_replaces_no_finished_one(tmp_path, monkeypatch, capsys):
     main([*RUN, "--out", "a.npz"])
 
-    def only_one_call(evaluation, first_run, num_runs, play=je.Evaluation.play):
+    def only_one_call(evaluation, first_run=0, num_runs=9, play=je.Evaluation.play):
         if first_run:
             raise KeyboardInterrupt
         return play(evaluation, num_runs=9)

@@ -14,7 +14,7 @@ from jaxeval.ratings import refitting
 from jaxeval.ratings.uncertainty import _possible_ranks
 from tests.fakes import Constant
 from tests.ratings.leagues import Duel, chances_of
-from tests.support import KEY, assert_mean_interval
+from tests.support import KEY, assert_mean_interval, ends_of_a_mean
 
 ELO = np.array([-150.0, 180, -90, 60])
 PLAYERS = je.Pool.stacked(Constant(np.arange(4)), names=list("abcd"))
@@ -194,8 +194,14 @@ def test_the_gap_between_self_play_and_cross_play():
         return np.array([own, others, own - others])
 
     jackknife = np.array([4 * figures(range(4)) - 3 * figures(np.delete(range(4), one)) for one in range(4)])
-    for interval, values in zip((gap.self_play, gap.cross_play, gap.difference), jackknife.T, strict=True):
-        assert_mean_interval(interval, values)
+    assert_mean_interval(gap.self_play, jackknife[:, 0])
+    # The high end allows for one more pair that does as well as self-play. The jackknife gives the low one.
+    pairs = np.append(((cells + cells.T) / 2)[np.triu_indices(4, 1)], np.diag(cells).mean())
+    high = np.quantile(np.random.default_rng(0).dirichlet(np.ones(7), 100_000) @ pairs, 0.975)
+    assert gap.cross_play.estimate == pytest.approx(jackknife[:, 1].mean(), rel=1e-5)
+    assert gap.cross_play.low == pytest.approx(ends_of_a_mean(jackknife[:, 1])[0], rel=1e-5)
+    assert gap.cross_play.high == pytest.approx(high, rel=0.03)
+    assert gap.difference.low == pytest.approx(gap.self_play.estimate - gap.cross_play.high, rel=1e-5)
     assert "over 4 members" in str(gap)
     with pytest.raises(ValueError, match="same pool twice"):
         played.replace(is_league=False).gap()

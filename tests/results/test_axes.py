@@ -18,8 +18,12 @@ def by_seed(returns, shared=False, **options):
     return je.stack([result_of(one, seed=0 if shared else i, **options) for i, one in enumerate(returns)], "seed")
 
 
-def sweep(returns=RETURNS):
-    return je.stack({step: by_seed(returns[:, i]) for i, step in enumerate(STEPS)}, "checkpoint")
+def sweep(returns=RETURNS, axis="checkpoint"):
+    return je.stack({step: by_seed(returns[:, i]) for i, step in enumerate(STEPS)}, axis)
+
+
+def unnamed(result):
+    return result.replace(axes=(), labels_by_axis=())
 
 
 def play(key, action):
@@ -72,8 +76,9 @@ def test_every_further_axis_stays_apart():
     ("call", "message"),
     [
         (lambda result: result.with_axes("seed", "rate", "size"), "one name for each"),
-        (lambda result: result.with_axes("seed", "seed"), "a name of its own"),
-        (lambda result: result.with_axes("run", "seed"), "training runs are 'seed'"),
+        (lambda result: unnamed(result).with_axes("seed", "seed"), "a name of its own"),
+        (lambda result: result.with_axes("seed", "checkpoint"), "keep those names"),
+        (lambda result: unnamed(result).with_axes("run", "seed"), "training runs are 'seed'"),
         (lambda result: result.with_axes(checkpoint=[1, 2], seed=None), "has 3 entries"),
         (lambda result: result.with_axes(checkpoint=[1, 2, 2], seed=None), "label 2 twice"),
         (lambda result: result.select(checkpoint=3000), "no checkpoint 3000. Choose from 1000, 2000, 4000"),
@@ -116,7 +121,7 @@ def test_each_seed_chooses_its_checkpoint_on_runs_that_are_left_out():
 
 @pytest.mark.slow
 def test_half_of_the_seeds_choose_a_setting_for_the_others(tmp_path):
-    sweep().with_axes(rate=STEPS, seed=None).best("rate").save(tmp_path / "best.npz")
+    sweep(axis="rate").best("rate").save(tmp_path / "best.npz")
     best, winner = je.load_result(tmp_path / "best.npz"), RETURNS[:2].mean((0, 2, 3, 4)).argmax()
     assert (best.chosen, best.axis_labels) == (STEPS[winner], {"seed": (2, 3)})
     assert_allclose(best.returns, RETURNS[2:, winner], rtol=1e-6)
@@ -128,10 +133,13 @@ def test_seeds_with_one_key_choose_on_other_runs_too():
     assert result.best("rate").returns.shape == (2, 2, 3, 1)
 
 
-def test_a_checkpoint_with_invalid_episodes_is_never_the_best():
+def test_one_invalid_episode_leaves_the_best_checkpoint_unknown():
     returns = RETURNS.copy()
-    returns[:, 0], returns[:, 1] = np.nan, 100
-    assert sweep(returns).best("checkpoint").chosen.tolist() == [2000] * 4
+    returns[:, 1] = 100
+    returns[2, 1, 0, 0] = np.nan
+    with pytest.raises(ValueError, match="checkpoint 2000, seed 2"):
+        sweep(returns).best("checkpoint")
+    assert jax.jit(lambda result: result.best("checkpoint"))(sweep(returns)).invalid.all()
 
 
 @pytest.mark.slow

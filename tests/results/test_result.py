@@ -40,9 +40,8 @@ def test_more_episodes_do_not_shrink_an_interval_over_seeds():
 def test_checkpoints_stay_apart_in_either_order():
     returns = np.random.default_rng(0).normal(size=(2, 3, 4, 5, 3))  # [checkpoint, seed, ...]
     result = stacked([stacked([result_of(one, seed=i) for i, one in enumerate(seeds)]) for seeds in returns])
-    result = result.with_axes("checkpoint", "seed")
     swapped = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), result).with_axes("seed", "checkpoint")
-    for one in (result, swapped):
+    for one in (result.with_axes("checkpoint", "seed"), swapped):
         assert_mean_interval(one.interval(), returns.mean((2, 3, 4)).T)
         assert_mean_interval(one.at_checkpoint(1).interval(), returns[1].mean((1, 2, 3)))
         np.testing.assert_allclose(one.table().to_pandas()["return"], returns.mean((1, 2, 3, 4)), atol=1e-6)
@@ -91,7 +90,7 @@ def test_a_comparison_has_the_interval_of_the_differences():
     assert_mean_interval(comparison.by_case, (other - RETURNS).mean(2).T, 1 - 0.05 / 4)
     assert comparison.win_rate == pytest.approx(np.mean(other.mean(2) > RETURNS.mean(2)))
     assert comparison.table().to_pandas()["difference low"].iloc[-1] == comparison.difference.low
-    assert "new less old" in str(comparison)
+    assert "new minus old" in str(comparison)
 
 
 @pytest.mark.slow

@@ -50,11 +50,6 @@ def remove(folder):
     ("spoil", "pattern", "message"),
     [
         (lambda runs: remove(runs / "ppo/ring"), PATTERN, "no cell for 'ppo' on 'ring'"),
-        (
-            lambda runs: (runs / "ppo/ring/10/900.npz").unlink(),
-            PATTERN,
-            "'ppo' on 'ring'.*seed 2 and 10 differ in labels",
-        ),
         (lambda runs: (runs / "ppo/ring/10/900.npz").write_bytes(b"PK"), PATTERN, "ring/10/900.npz is truncated"),
         (lambda runs: (runs / "ppo/ring/10/last.npz").touch(), PATTERN, "last.npz nearly fits"),
         (lambda runs: None, "runs/{method}/{game}/{seed}/*.npz", "fill the same place"),

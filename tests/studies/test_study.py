@@ -35,7 +35,7 @@ def trained(returns, steps=STEPS):
 @pytest.fixture(scope="module")
 def learning():
     cells = {"ours": {"a": trained(LEARNING[0]), "b": trained(LEARNING[1])}, "_$old$": {"a": [1, 2, 3], "b": [0, 1]}}
-    return je.Study(cells, bounds={"a": (0, 2), "b": (-2, 2)})
+    return je.Study(cells, bounds={"a": (0, 2), "b": (-2, 2)}, trained_apart=True)
 
 
 @pytest.fixture(autouse=True)
@@ -136,8 +136,8 @@ def test_one_seed_gives_no_interval_and_one_agent_that_of_its_runs():
     study = je.Study({"published": {"a": [0.5]}, "scripted": {"a": result_of(runs)}})
     found = study.aggregate("mean")
     assert np.isnan(found["published"].low)
-    assert found["scripted"].high - found["scripted"].low == pytest.approx(4.02 * runs.std(ddof=1) / 50**0.5, rel=0.1)
-    assert "that very agent, over its runs: scripted" in str(study)
+    assert_mean_interval(found["scripted"], runs.ravel())
+    assert "covers evaluation noise only: scripted" in str(study)
 
 
 @pytest.mark.slow
@@ -150,7 +150,7 @@ def test_one_seed_gives_no_interval_and_one_agent_that_of_its_runs():
         (lambda: {"x": {"a": result_of([[[np.nan]]])}}, None, "'x' on 'a'.*Invalid: 1 of 1"),
         (lambda: {"x": {"a": je.stack([result_of([[[1]]])], "rate")}}, None, "axis 'rate'"),
         (lambda: {"x": {"a": [1], "b": [1]}}, {"a": (0, 1)}, "nothing for 'b'"),
-        (lambda: {"x": {"a": [1]}}, {"a": (1, 1)}, "the lower first"),
+        (lambda: {"x": {"a": [1]}}, {"a": (1, 1)}, "must be finite and differ"),
         (lambda: {"x": {"a": [1]}}, {"a": 3}, "must be a pair"),
         (lambda: {"x": {"a": [1]}}, {"a": (0, [1, 2])}, "differ by partner"),
         (lambda: {"x": {"a": result_of([[[1]]])}}, {"a": (0, [1, 2])}, "each of the 1 partners"),
@@ -179,6 +179,14 @@ def test_a_file_of_version_1_opens():
     assert (study.methods, study.games) == (("ours", "published"), ("a",))
     assert study.scores("ours", checkpoint=10).tolist() == [[0.25], [0.5]]
     assert study.scores("published").tolist() == [[0.5], [0.75], [1]]
+
+
+def test_a_file_of_version_2_opens():
+    study = je.load_study(Path(__file__).with_name("study_version_2.npz"))
+    assert study.scores("ours", checkpoint="last").tolist() == [[0.75, 0.5], [0.25, 1]]
+    assert study.scores("ours", checkpoint=10).tolist() == [[0.5, 0], [0.25, 0.5]]
+    assert_allclose(study.table(checkpoint=10).columns[2].values, [3, np.nan, np.nan])
+    assert "trained apart" in str(study.table(checkpoint=10))
 
 
 @pytest.mark.slow

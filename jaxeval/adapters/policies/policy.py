@@ -126,7 +126,8 @@ def _in_box(key: jax.Array, output: Any, space: Box, manner: _Manner) -> Decisio
         if not manner.greedy:
             std, normal = jnp.broadcast_arrays(jnp.exp(output.log_std), jax.random.normal(key, space.shape))
             draw = draw.astype(float) + std.astype(float) * normal
-        action = jnp.where(output.squashed, *promoted(jnp.tanh(draw), draw))
+        in_range, as_drawn = promoted(jnp.tanh(draw), draw)
+        action = jnp.where(output.squashed, in_range, as_drawn)
         squashed = not is_concrete(output.squashed) or bool(np.any(output.squashed))
     elif is_distribution(output):
         action, squashed = _unbatched(_drawn(key, output, manner), len(space.shape)), distributions.ends_in_tanh(output)
