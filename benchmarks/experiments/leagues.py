@@ -35,8 +35,8 @@ class Shared(OneStep):
         return jnp.full(2, self.means[actions] + self.noise * jax.random.normal(key))
 
 
-def chances_of(elo):
-    return 1 / (1 + 10 ** ((elo - elo[:, None]) / 400))
+def chances_of(elo, bonus_of_the_first=0):
+    return 1 / (1 + 10 ** ((elo - elo[:, None] - bonus_of_the_first) / 400))
 
 
 def boards_of(random, size, count, elo, method, **settings):
@@ -72,6 +72,59 @@ def anchored(num_agents, opponents_each):
         return Trial(np.array(found)[..., 1:], elo[1:])
 
     return simulate
+
+
+def against_an_anchor(chances_and_truth, method=None, **options):
+    """`chances_and_truth(random)` gives the game's table, and the ratings of all but the first agent, the anchor."""
+
+    def simulate(random, size, count):
+        found, truths = [], []
+        for key in keys_from(random, count):
+            chances, truth = chances_and_truth(random)
+            pool = je.Pool.stacked(Named(np.arange(len(chances))))
+            played = je.league(key, Duel(np.float32(chances)), pool, num_runs=size, **options)
+            found.append(played.ratings(method, anchor="0", num_replicates=REPLICATES).rating)
+            truths.append(truth)
+        return Trial(np.array(ends(found))[..., 1:], np.array(truths))
+
+    return simulate
+
+
+def better_seat(random):
+    return chances_of(ELO, 195), ELO[1:] - ELO[0]
+
+
+def own_strengths(random):
+    """Each pair departs from the ratings by 80 points, at random."""
+    elo, departures = np.linspace(0, 400, 8), np.triu(random.normal(0, 80, (8, 8)), 1)
+    return chances_of(elo, departures - departures.T), elo[1:]
+
+
+def beating_ancestors(random):
+    """Each checkpoint leads the one before by 90, but gains only 26 on the anchor. The truth is its lead over that."""
+    leads, own = np.subtract.outer(90.0 * np.arange(8), 90.0 * np.arange(8)), np.linspace(-250, -95, 7)
+    leads[1:, 0], leads[0, 1:] = own, -own
+    return chances_of(np.zeros(8), leads), own
+
+
+def even_margins(random):
+    skills = np.linspace(0, 0.6, 12)
+    return (1 + skills[:, None] - skills) / 2, skills[1:]
+
+
+def seat_advantage(random, size, count):
+    leagues = (
+        je.league(key, Duel(np.float32(chances_of(ELO, 195))), PLAYERS, num_runs=size)
+        for key in keys_from(random, count)
+    )
+    return Trial(ends([played.ratings(num_replicates=REPLICATES).seat_advantage for played in leagues]), 195)
+
+
+def own_score(random, size, count):
+    chances, truth = better_seat(random)
+    leagues = (je.league(key, Duel(np.float32(chances)), PLAYERS, num_runs=size) for key in keys_from(random, count))
+    found = [played.ratings(anchor="0", num_replicates=REPLICATES).against_anchor for played in leagues]
+    return Trial(np.array(ends(found))[..., 1:], truth)
 
 
 def gap(random, size, count):
@@ -111,6 +164,17 @@ CASES = [
     Case("Elo from an anchor, in duplicate", (20, 100), anchored(4, None), COUNT),
     Case("The same for 100 agents with 8 opponents each", (20,), anchored(100, 8), 200),
     Case("Elo from an anchor, with 3% decisive games", (20, 100), drawish, COUNT),
+    Case("Elo from an anchor, where moving first is worth 195", (20, 200), against_an_anchor(better_seat), COUNT),
+    Case("That seat's advantage", (20, 200), seat_advantage, COUNT),
+    Case("The own score against the anchor", (50, 200), own_score, COUNT),
+    Case("Elo, where pairs depart from it at random", (20, 400), against_an_anchor(own_strengths), COUNT),
+    Case("Elo, where checkpoints beat their ancestors", (100, 400), against_an_anchor(beating_ancestors), COUNT),
+    Case(
+        "Least squares, 3 opponents each",
+        (4, 50),
+        against_an_anchor(even_margins, "least_squares", opponents_each=3),
+        COUNT,
+    ),
     Case("Possible ranks of close agents", SIZES, possible_ranks, COUNT),
     Case("Nash averaging", SIZES, of_method("nash_averaging", ELO, lambda payoffs: payoffs[:, 1]), COUNT),
     Case("Nash averaging of equal agents", SIZES, of_method("nash_averaging", EQUAL, lambda payoffs: 0), COUNT),

@@ -5,6 +5,7 @@ import functools
 import jax
 import jax.numpy as jnp
 import numpy as np
+from experiments.common import OneStep
 
 import jaxeval as je
 from jaxeval.adapters import from_function, from_linen, from_pgx
@@ -121,6 +122,32 @@ def thousand():
     rating, board = seconds(lambda: played.ratings(anchor="v0"))
     require_close("The number of intervals", np.sum(board.rating.high > board.rating.low), 999, 0)
     return f"{playing:.0f} s, {rating:.0f} s and {peak_host_bytes() / 1e9:.1f} GB"
+
+
+@row(LEAGUES, "10,000 agents with 4 opponents each: playing, rating and printing, and peak memory")
+def ten_thousand():
+    elo = np.linspace(0, 10_000, 10_000, dtype=np.float32)
+    agents = je.Pool.stacked(from_function(lambda own, obs: own[None], elo))
+    playing, played = seconds(lambda: je.league(jax.random.key(0), ByElo(), agents, num_runs=20, opponents_each=4))
+
+    def rated_and_printed():
+        board = played.ratings(anchor="0")
+        return board.rating, str(board) + str(played)
+
+    rating, (found, _) = seconds(rated_and_printed)
+    require_close("The last rating", found.estimate[-1], elo[-1], 0.05 * elo[-1])
+    return f"{playing:.0f} s, {rating:.0f} s and {peak_host_bytes() / 1e9:.1f} GB"
+
+
+class ByElo(OneStep):
+    """Each player names its true rating."""
+
+    def pay(self, key, actions):
+        chance = 1 / (1 + 10 ** ((actions[1][0] - actions[0][0]) / 400))
+        return jnp.where(jax.random.uniform(key) < chance, 1.0, -1.0) * jnp.array([1, -1])
+
+    def action_space(self, seat):
+        return je.Box(0, 10_000, (1,))
 
 
 class Table(je.Env):

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -27,8 +28,8 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 
 @contextlib.contextmanager
-def sole_writer(path: str | os.PathLike[str] | None) -> Iterator[None]:
-    """Refuses to start while another process works towards `path`."""
+def sole_writer(path: str | os.PathLike[str] | None, waits: bool = False) -> Iterator[None]:
+    """Refuses to start while another process works towards `path`, or else `waits` for it."""
     if path is None:
         yield
         return
@@ -40,10 +41,13 @@ def sole_writer(path: str | os.PathLike[str] | None) -> Iterator[None]:
     try:
         lock.acquire()
     except filelock.Timeout:
-        raise BlockingIOError(
-            f"Another process is working on {path}. Wait for it, or choose another file. If that process was killed, "
-            f"delete {lock.lock_file}."
-        ) from None
+        if not waits:
+            raise BlockingIOError(
+                f"Another process is working on {path}. Wait for it, or choose another file. If that process was "
+                f"killed, delete {lock.lock_file}."
+            ) from None
+        print(f"jaxeval: waiting for another process that is working on {path}.", file=sys.stderr)
+        lock.acquire(blocking=True)
     try:
         yield
     finally:

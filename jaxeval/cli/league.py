@@ -1,6 +1,5 @@
 """`jaxeval league`: everyone against everyone."""
 
-import contextlib
 import dataclasses
 import functools
 import sys
@@ -10,14 +9,14 @@ from typing import Annotated, Any
 import tyro
 
 import jaxeval
-from jaxeval import CrossPlay, Env, Pool, report
+from jaxeval import CrossPlay, Env, Pool, Refusal, report
 from jaxeval._errors import BadValue
-from jaxeval._io.files import sole_writer
 from jaxeval.cli.choices import as_pool, choose, key_of, spelling_of
 from jaxeval.cli.outputs import Outputs
 from jaxeval.cli.setup import named_agent
 from jaxeval.cli.suites import make_suite
-from jaxeval.ratings.methods import METHODS
+from jaxeval.ratings.methods import FITTED, METHODS
+from jaxeval.ratings.tables import MOST_PLAYERS
 
 
 def league(
@@ -40,8 +39,8 @@ def league(
     Args:
         game: a suite or a game, as for run.
         agents: each as for run's --agent. A factory may return a dict of several.
-        method: bradley-terry, nash-averaging, alpha-rank, maximal-lotteries, population-scores or mean-return. By
-            default, Elo where all wins are of one size, and else a rating by returns.
+        method: bradley-terry, nash-averaging, alpha-rank, maximal-lotteries, population-scores, mean-return or
+            least-squares. By default, Elo where all wins are of one size, and else a rating by returns.
         alpha: for alpha-rank, the strength of selection.
         anchor: the agent whose rating is 0.
         opponents_each: have each agent play only so many of those before it.
@@ -49,8 +48,8 @@ def league(
         episodes: the consecutive episodes of a run.
         layout: as for run.
         seed: the source of all randomness.
-        out: save all games as .npz, or the leaderboard as .csv, .json, .md or .tex. A saved league grows: name its
-            agents and the new ones, and only the new pairs are played.
+        out: save all games as .npz, or the leaderboard as .csv, .json, .md or .tex. A saved league grows: only what
+            it lacks is played. Its agents that you do not name keep their games, and play no more.
         plot: save the heat map as .png, .pdf or .svg.
     """
     outputs, suite = Outputs(out, plot, "cross-play", (*agents, layout)), make_suite(game, layout)
@@ -68,48 +67,31 @@ def league(
         entrants += zip(pool.names, pool, strict=True)
     if len(dict(entrants)) != len(entrants) or len(entrants) < 2:
         raise BadValue(f"A league needs two or more agents with different names, got {[one for one, _ in entrants]}.")
-    if anchor is not None and anchor not in dict(entrants):
-        raise BadValue(f"--anchor must be one of the agents {[one for one, _ in entrants]}, got {anchor!r}.")
-    with sole_writer(out):
-        earlier = _saved_league(out)
-        usual = (suite.runs, suite.episodes) if earlier is None else earlier.result.returns.shape[1:]
-        try:
-            played = jaxeval.league(
-                key_of(seed),
-                suite.env,
-                dict(entrants),
-                num_runs=usual[0] if runs is None else runs,
-                num_episodes=usual[1] if episodes is None else episodes,
-                earlier=earlier,
-                opponents_each=opponents_each,
-                progress=sys.stderr.isatty(),
-            )
-        except (ValueError, TypeError) as error:
-            if earlier is not None:
-                error.add_note(f"{out} stays as it is. For a new league, choose another --out.")
-            raise
-        protocol = dataclasses.replace(played.result.protocol, env=played.result.protocol.env + suite.variant)
-        played = played.replace(result=played.result.replace(protocol=protocol))
-        settings: dict[str, Any] = {"anchor": anchor} | ({} if alpha is None else {"alpha": alpha})
-        unsaved: CrossPlay | None = played
-        with contextlib.suppress(OSError):  # It is tried again, and reported, with the table.
-            outputs.save_whole(played)  # Ratings may take long, and the games must outlive an interrupt.
-            unsaved = None
-        try:
-            show_ratings(played, method, outputs, unsaved, **settings)
-        except KeyboardInterrupt as interrupt:
-            if unsaved is None and out is not None and out.suffix.lower() == ".npz":
-                interrupt.add_note(f"The games are saved. Rate them with: jaxeval show {out}")
-            raise
+    if opponents_each is not None and method not in (None, *FITTED):
+        raise BadValue(f"--method {spelling_of(method)} needs every pair. Leave it out, or --opponents-each.")
+    if method is not None and METHODS[method].rate and len(entrants) > MOST_PLAYERS:
+        raise BadValue(f"--method {spelling_of(method)} rates at most {MOST_PLAYERS:,} agents. Leave it out.")
+    file = out.expanduser() if out is not None and out.suffix.lower() == ".npz" else None
+    usual, names = (suite.runs, suite.episodes), [name for name, _ in entrants]
+    if file is not None and file.exists() and file.stat().st_size > 0:
+        earlier = jaxeval.load_cross_play(file)
+        usual, names = (earlier.result, *earlier.longer)[-1].returns.shape[1:], [*names, *earlier.agents]
+    if anchor is not None and anchor not in names:
+        raise BadValue(f"--anchor must be one of the agents {list(dict.fromkeys(names))}, got {anchor!r}.")
+
+    sizes = {"num_runs": usual[0] if runs is None else runs, "num_episodes": usual[1] if episodes is None else episodes}
+    options: dict[str, Any] = sizes | {"opponents_each": opponents_each, "progress": sys.stderr.isatty()}
+    played = jaxeval.league(key_of(seed), suite.env, dict(entrants), file=file, **options)
+    protocol = dataclasses.replace(played.result.protocol, env=played.result.protocol.env + suite.variant)
+    settings: dict[str, Any] = {"anchor": anchor} | ({} if alpha is None else {"alpha": alpha})
+    try:
+        show_ratings(played.replace(result=played.result.replace(protocol=protocol)), method, outputs, **settings)
+    except (KeyboardInterrupt, Refusal) as error:
+        if file is not None:
+            error.add_note(f"The games are saved. Rate them with: jaxeval show {out}")
+        raise
 
 
-def _saved_league(out: Path | None) -> CrossPlay | None:
-    path = None if out is None or out.suffix.lower() != ".npz" else out.expanduser()
-    return jaxeval.load_cross_play(path) if path is not None and path.exists() and path.stat().st_size else None
-
-
-def show_ratings(
-    played: CrossPlay, method: Any, outputs: Outputs, unsaved: CrossPlay | None = None, **settings: Any
-) -> None:
+def show_ratings(played: CrossPlay, method: Any, outputs: Outputs, **settings: Any) -> None:
     board = played.ratings(method, progress=sys.stderr.isatty(), **settings)
-    outputs.write_any(board.table(), unsaved, functools.partial(report.plot_cross_play, played, order=board))
+    outputs.write_any(board.table(), None, functools.partial(report.plot_cross_play, played, order=board))

@@ -1,6 +1,7 @@
 """The leaderboard of a cross-play: which method suits its game, and the table."""
 
 import dataclasses
+from typing import Any
 
 import jax
 import numpy as np
@@ -18,14 +19,24 @@ from jaxeval.crossplay.tallies import (
     tallies_of,
 )
 from jaxeval.ratings.circles import circles
-from jaxeval.ratings.methods import METHODS
-from jaxeval.ratings.pairs import Pairs, Tallies
-from jaxeval.ratings.uncertainty import Asked, Rated, ranks_of, rated_by_resampling, rated_by_returns
+from jaxeval.ratings.methods import FITTED, METHODS
+from jaxeval.ratings.pairs import Pairs
+from jaxeval.ratings.tables import MOST_PLAYERS
+from jaxeval.ratings.uncertainty import (
+    Asked,
+    Rated,
+    ranks_of,
+    rated_by_elo,
+    rated_by_least_squares,
+    rated_by_resampling,
+    rated_by_returns,
+)
 from jaxeval.results.notes import episode_notes
+from jaxeval.results.protocol import seat_text
 from jaxeval.results.scores import episode_bounds
 from jaxeval.stats.intervals import Interval
 
-_TOO_CYCLIC = 0.05
+_TOO_CYCLIC, _MOST_NAMED = 0.05, 5
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -40,6 +51,9 @@ class Leaderboard(ShownAsTable):
         worst_rank: likewise, the worst.
         cyclic_share: of all triples of agents, those in which each clearly beats the next, in a circle.
         too_cyclic: whether that is over 5%, or a leader is in such a circle, so that ratings hide who beats whom.
+        contradicted: the names of the pairs whose games contradict their ratings beyond chance, the clearest first.
+        seat_advantage: for Elo, `[seat]` what each seat that the agents took adds to a rating; else None.
+        against_anchor: for Elo with an anchor, the lead that each agent's own score against it stands for; else None.
     """
 
     names: tuple[str, ...]
@@ -49,6 +63,9 @@ class Leaderboard(ShownAsTable):
     worst_rank: np.ndarray
     cyclic_share: float
     too_cyclic: bool
+    contradicted: tuple[tuple[str, str], ...]
+    seat_advantage: Interval | None
+    against_anchor: Interval | None
     _table: Table
 
     def table(self) -> Table:
@@ -61,19 +78,28 @@ def leaderboard(played: Games, asked: Asked) -> Leaderboard:
     result, names, pairs = played.result, played.agents, pairs_of(played)
     is_contest = result.known_metrics.names_winners or constant_sum(result) is not None
     method, notes = _suitable_method(played, asked.method or None, is_contest)
-    if pairs.lacks_some:
-        method = _method_for_some_pairs(method, asked.method, is_contest)
-    asked, tallies, reads = asked._replace(method=method), tallies_of(played, pairs), METHODS[method].reads
+    if pairs.lacks_some or (len(names) > MOST_PLAYERS and METHODS[method].rate):
+        method = _method_for_some_pairs(method, asked.method)
+    asked, reads = asked._replace(method=method), METHODS[method].reads
+    if asked.settings and reads == "returns":
+        raise BadType(f"{method} takes no settings, got {list(asked.settings)}.")
+    copies = copied_games(played, pairs) if reads != "returns" else np.False_
+    by_seat, tallies = tallies_of(played, pairs, copies)
     is_other = (pairs.rows != pairs.columns) | (not played.is_league or len(names) == 1)
     against_others = pairs.sum_by_agent(tallies.payoffs * is_other) / pairs.sum_by_agent(1.0 * is_other)
 
-    once = tallies
-    if reads == "returns":
+    if method == "least_squares":
+        rated = rated_by_least_squares(asked, tallies.payoffs, pairs, is_contest and played.is_league)
+    elif reads == "returns":
         rated = _rated_by_own_returns(played, asked, pairs.as_matrix(tallies.payoffs), against_others, is_contest)
+    elif method == "bradley_terry":
+        rated = rated_by_elo(asked, by_seat, tallies, pairs)
     else:
-        copies = copied_games(played, pairs)
-        once = Tallies(tallies.payoffs, *(np.where(copies, counts / len(counts), counts) for counts in tallies[1:]))
-        rated = _with_copies_noted(rated_by_resampling(asked, once, pairs), copies, pairs, names, method)
+        rated = rated_by_resampling(asked, tallies, pairs)
+    rated = _with_copies_noted(rated, copies, pairs, names, method)
+    named = () if rated.misfit is None else rated.misfit.pairs
+    contradicted = tuple((names[pairs.rows[pair]], played.opponents[pairs.columns[pair]]) for pair in named)
+    notes += _notes_on_the_fit(rated, contradicted, played)
     if asked.anchor is not None:
         notes.insert(0, f"Ratings and their intervals are differences from {names[asked.anchor]}.")
 
@@ -90,29 +116,38 @@ def leaderboard(played: Games, asked: Asked) -> Leaderboard:
 
     figures = {} if method == "mean_return" else {"return": against_others.mean(0)}
     if is_contest:
-        counts = pairs.sum_by_agent(np.sum(once[1:], 1, float) * is_other)
+        counts = pairs.sum_by_agent(np.sum(tallies[1:], 1, float) * is_other)
         figures |= dict(zip(("won", "drawn", "lost"), counts / counts.sum(0), strict=True))
     elif not is_other.all():
         figures["self-play"] = tallies.payoffs.mean(0)[~is_other]
         notes.append("Self-play is shown apart, and is no part of the rating.")
 
     runs = counted(len(tallies.wins), "run" if played.digests is None else "deal")
+    runs = f"{asked.num_runs:,} to {runs}" if played.longer else runs
     which = f"each of {counted(len(pairs.rows) // 2, 'pair')}" if pairs.lacks_some else "each pair"
     title = f"{counted(len(names), 'agent')} on {result.protocol.env} by {method}, from {runs} of {which}"
     notes = [*rated.notes, *result.protocol.warnings, *episode_notes(result), *notes]
-    table = Table(
-        title, _columns(names, METHODS[method].header, rated, rank, figures), tuple(notes), asked.confidence, runs
-    )
+    table = Table(title, _columns(names, asked, rated, rank, figures), tuple(notes), asked.confidence, runs)
     rating = jax.device_get(rated.rating)
-    return Leaderboard(names, rating, rank, rated.best_rank, rated.worst_rank, share, too_cyclic, table)
+    return Leaderboard(
+        names,
+        rating,
+        rank,
+        rated.best_rank,
+        rated.worst_rank,
+        share,
+        too_cyclic,
+        contradicted,
+        rated.seat_advantage,
+        rated.against_anchor,
+        table,
+    )
 
 
 def _rated_by_own_returns(
     played: Games, asked: Asked, payoffs: np.ndarray, against_others: np.ndarray, is_contest: bool
 ) -> Rated:
     """Takes `[run, agent, opponent]` returns, and their `[run, agent]` means without self-play."""
-    if asked.settings:
-        raise BadType(f"{asked.method} takes no settings, got {list(asked.settings)}.")
     # In a constant-sum game, self-play is worth the same to all, and population scores count it.
     counts_self_play = asked.method == "population_scores" and is_contest and played.digests is None
     if played.is_league and not counts_self_play:
@@ -123,16 +158,31 @@ def _rated_by_own_returns(
     return rated_by_returns(asked, payoffs, (float(bounds.min()), float(bounds.max())))
 
 
-def _method_for_some_pairs(suitable: str, given: str, is_contest: bool) -> str:
-    """Only Elo can rate agents that have met other opponents."""
-    if suitable == "bradley_terry" or (suitable == "population_scores" and not given):
-        return "bradley_terry"
-    way_out = ", or rate by wins alone with the method 'bradley_terry'" if is_contest else ""
-    reason = "" if given else ", the method that suits this game,"
+def _method_for_some_pairs(suitable: str, given: str) -> str:
+    """Only a fit can rate agents that have met other opponents, or very many."""
+    if suitable in FITTED or not given:
+        return suitable if suitable in FITTED else "least_squares"
     raise BadValue(
-        f"{suitable}{reason} needs every pair, and this league has only some. Play the rest, by calling league with "
-        f"earlier= and without opponents_each{way_out}."
+        f"{given} needs every pair, of at most {MOST_PLAYERS:,} agents. Use one of the methods {FITTED}, rate a part "
+        "with select, or play the rest: call league with all agents, and without opponents_each."
     )
+
+
+def _notes_on_the_fit(rated: Rated, contradicted: tuple[tuple[str, str], ...], played: Games) -> list[str]:
+    notes, result = [], played.result
+    if (seats := rated.seat_advantage) is not None and result.seat_returns.shape[-1] == 2:
+        ends = "" if np.isnan(seats.low[0]) else f" [{seats.low[0]:z.0f}, {seats.high[0]:z.0f}]"
+        seat = seat_text(result.cases.seats[0])
+        notes.append(f"Seat {seat} is worth {seats.estimate[0]:z.0f}{ends} Elo, which is no part of the ratings.")
+    elif seats is not None:
+        worth = (f"{seat_text(seat)}: {one:z.0f}" for seat, one in zip(result.cases.seats, seats.estimate, strict=True))
+        notes.append(f"The seats are worth this much Elo, which is no part of the ratings. {', '.join(worth)}.")
+    if rated.misfit and rated.misfit.is_clear:
+        named = [f"{first} against {second}" for first, second in contradicted[:_MOST_NAMED]]
+        more = f", and {len(contradicted) - len(named):,} more" * (len(contradicted) > len(named))
+        where = f" Most clearly: {', '.join(named)}{more}." * bool(named)
+        notes.append(f"The games contradict the ratings beyond chance, and the intervals are widened for that.{where}")
+    return notes
 
 
 def _suitable_method(played: Games, method: str | None, is_contest: bool) -> tuple[str, list[str]]:
@@ -176,7 +226,7 @@ def _suitable_method(played: Games, method: str | None, is_contest: bool) -> tup
     return method, notes
 
 
-def _with_copies_noted(rated: Rated, copies: np.ndarray, pairs: Pairs, names: tuple[str, ...], method: str) -> Rated:
+def _with_copies_noted(rated: Rated, copies: Any, pairs: Pairs, names: tuple[str, ...], method: str) -> Rated:
     """Elo gives one game little weight, so its intervals can rest on the others, if every agent has some."""
     if not copies.any():
         return rated
@@ -192,14 +242,19 @@ def _with_copies_noted(rated: Rated, copies: np.ndarray, pairs: Pairs, names: tu
 
 
 def _columns(
-    names: tuple[str, ...], header: str, rated: Rated, rank: np.ndarray, figures: dict[str, np.ndarray]
+    names: tuple[str, ...], asked: Asked, rated: Rated, rank: np.ndarray, figures: dict[str, np.ndarray]
 ) -> tuple[Column, ...]:
-    order, rating = np.argsort(rank, kind="stable"), rated.rating
+    order = np.argsort(rank, kind="stable")
+    intervals = {METHODS[asked.method].header: rated.rating}
+    if rated.against_anchor is not None and asked.anchor is not None:
+        intervals[f"against {names[asked.anchor]}"] = rated.against_anchor
+    rating, *own = (Column.of(header, jax.tree.map(lambda x: x[order], one)) for header, one in intervals.items())
     ranges = zip(rated.best_rank[order], rated.worst_rank[order], strict=True)
     return (
         Column("rank", [str(one) for one in rank[order]]),
         Column("agent", [names[agent] for agent in order]),
-        Column(header, *(np.asarray(values)[order] for values in (rating.estimate, rating.low, rating.high))),
+        rating,
         Column("possible ranks", [f"{best} to {worst}" if best < worst else str(best) for best, worst in ranges]),
+        *own,
         *(Column(name, values[order]) for name, values in figures.items()),
     )

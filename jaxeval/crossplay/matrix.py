@@ -3,7 +3,7 @@
 import dataclasses
 import operator
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -14,10 +14,12 @@ from jaxeval._arguments import positive_int
 from jaxeval._errors import BadType, BadValue, InvalidEpisodes
 from jaxeval._io.table import Column, Table
 from jaxeval._tracing.checks import allowing_nans, methods_allow_nans
+from jaxeval.crossplay.blocks import with_agents
 from jaxeval.crossplay.gap import gap_of
 from jaxeval.crossplay.leaderboard import Leaderboard, leaderboard
-from jaxeval.crossplay.tallies import Games, pairs_of, sides_of, with_both_seats
+from jaxeval.crossplay.tallies import Games, by_pair, pairs_of, sides_of, with_both_seats
 from jaxeval.ratings.methods import METHODS
+from jaxeval.ratings.pairs import Pairs
 from jaxeval.ratings.uncertainty import Asked
 from jaxeval.results import axes, files
 from jaxeval.results.fields import CASE
@@ -47,6 +49,8 @@ class CrossPlay(Games):
         is_league: whether the opponents are the agents themselves.
         digests: `[agent, word]` by which `league` knows its agents and its game again; None from `cross_play`.
         is_fixed: `[agent]` whether `league` found that it always plays the same game against itself; likewise.
+        longer: if some pairs of a league have more runs than others, a result for the pairs with each higher number.
+            `result` and `row` then have the runs that all pairs have, and every other figure counts all.
     """
 
     @property
@@ -77,6 +81,16 @@ class CrossPlay(Games):
         part = _by_opponent(with_members(whole, np.flatnonzero(pairs_of(self).rows == row), whole.cases.seats))
         return part.replace(protocol=dataclasses.replace(part.protocol, agent=self.agents[row]))
 
+    def select(self, names: Sequence[str]) -> "CrossPlay":
+        """Returns the games of these agents alone, in this order. In a league, all games against the others go too."""
+        names = [names] if isinstance(names, str) else list(names)
+        kept = [axes.position_of("agent", self.agents, str(name)) for name in names]
+        if not kept or len(set(kept)) < len(kept):
+            raise BadValue("select takes the names of the agents to keep, each once.")
+        if self.result.returns.ndim > 3 or self.result.switches is not None:
+            raise BadValue("select needs one table of fixed pairs. Take a row, or leave out switching.")
+        return with_agents(self, np.array(kept))
+
     def with_axes(self, name: str) -> Result:
         """Returns the result with the agents as an axis of this name. Name it "seed" if they are training seeds."""
         axes.require_named(self.result)
@@ -106,15 +120,15 @@ class CrossPlay(Games):
         progress: bool = False,
         **settings: Any,
     ) -> Leaderboard:
-        """Rates the agents, with intervals over the runs. Both sides of a game count, so seats cancel out.
+        """Rates the agents, with intervals over the runs. Both sides of a game count, and Elo fits a term for the seat.
 
         Args:
-            method: a function of `jaxeval.ratings`, or "mean_return". All but that and "population_scores" need a
-                constant-sum game, and one pool as agents and opponents. By default such a league gets "bradley_terry",
-                or "nash_averaging" if wins differ in size. Other opponents get "population_scores", and other games
-                "mean_return".
-            anchor: the name of an agent to put at 0, so that the scale stays as a league grows. The intervals are then
-                those of the differences from it.
+            method: a function of `jaxeval.ratings`, "mean_return" or "least_squares". All but those two and
+                "population_scores" need a constant-sum game, and one pool as agents and opponents. By default such a
+                league gets "bradley_terry", or "nash_averaging" if wins differ in size. Other opponents get
+                "population_scores", and other games "mean_return". Where some pairs have not met, "least_squares"
+                stands in for all but "bradley_terry".
+            anchor: the name of an agent to put at 0. The intervals are then those of the differences from it.
             key: the source of the resamples. By default, a fixed one.
             num_replicates: how often to resample.
             confidence: the level of the intervals and of the possible ranks.
@@ -128,19 +142,23 @@ class CrossPlay(Games):
         self._require_fixed_pairs("ratings")
         if method is None and settings:
             raise BadType(f"The settings {list(settings)} belong to a method. Name one of {tuple(METHODS)}.")
-        if np.any(self.result.invalid):
-            raise InvalidEpisodes(f"No rating can rest on invalid episodes. {' '.join(episode_notes(self.result))}")
+        for result in (one for one in (self.result, *self.longer) if np.any(one.invalid)):
+            notes = " ".join(episode_notes(result))
+            raise InvalidEpisodes(f"No rating can rest on invalid episodes. {notes} Leave that agent out with select.")
         if not isinstance(anchor, str | int | None):
             raise BadType(f"anchor is the name of one agent, which is put at 0. Got {anchor!r}.")
         place = None if anchor is None else axes.position_of("agent", self.agents, str(anchor))
         num_replicates = positive_int("num_replicates", num_replicates, least=2)
         key = jax.random.key(0) if key is None else key
-        return leaderboard(self, Asked(method or "", settings, place, key, num_replicates, confidence, progress))
+        asked = Asked(
+            method or "", settings, place, key, num_replicates, confidence, progress, self.result.returns.shape[1]
+        )
+        return leaderboard(self, asked)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes everything to one `.npz` file, atomically. `load_cross_play` reads it."""
         names = ("agents", "opponents", "is_league", "digests", "is_fixed")
-        files.write_cross_play(path, self.result, **{name: getattr(self, name) for name in names})
+        files.write_cross_play(path, self.result, self.longer, **{name: getattr(self, name) for name in names})
 
     def matrix(
         self, metric: str | None = None, *, seat: Seat | None = None, confidence: float = 0.95
@@ -152,12 +170,13 @@ class CrossPlay(Games):
             seat: the one seat to count. By default, all that were played.
             confidence: the level of the intervals.
         """
-        by_pair, pairs = self._by_pair(metric, seat).interval(confidence), pairs_of(self)
-        return jax.tree.map(lambda values: pairs.as_matrix(values, values.dtype != bool and np.nan, 0), by_pair)
+        return self._first_columns(len(self.opponents), self._intervals(metric, seat, confidence))
 
     def table(self, metric: str | None = None, *, seat: Seat | None = None, confidence: float = 0.95) -> Table:
         """Returns `matrix`, which has these arguments, with a row for each agent and a column for each opponent."""
-        cells = self.matrix(metric, seat=seat, confidence=confidence)
+        return self._table(self.matrix(metric, seat=seat, confidence=confidence), metric, seat, confidence)
+
+    def _table(self, cells: stats.Interval, metric: str | None, seat: Seat | None, confidence: float) -> Table:
         if cells.estimate.ndim > 2:
             raise BadValue(f"A table needs one number for each pair, but there are {cells.estimate.shape[2:]}.")
         columns = map(Column, self.opponents, *(np.asarray(x).T for x in (cells.estimate, cells.low, cells.high)))
@@ -165,7 +184,8 @@ class CrossPlay(Games):
         seats = " and ".join(map(seat_text, self._seats_of(metric) if seat is None else [seat]))
         title = f"Cross-play on {result.protocol.env}: {metric_title(metric)}, with the row's agent in seat {seats}"
         spread = spread_notes(metric_title(metric), cells, "cell")
-        notes = (*interval_notes(result), *episode_notes(result), *spread)
+        more = [f"Some pairs have up to {one.returns.shape[1]:,} runs, which all count." for one in self.longer[-1:]]
+        notes = (*interval_notes(result), *more, *episode_notes(result), *spread)
         return Table(title, (Column("agent", self.agents), *columns), notes, confidence, unit_text(result))
 
     def __str__(self) -> str:
@@ -193,6 +213,16 @@ class CrossPlay(Games):
             raise BadValue(f"{caller} needs every pair, self-play too, which league leaves out. Use cross_play.")
         return pairs_of(self).as_matrix(np.arange(self.result.cases.num_members))
 
+    def _intervals(self, metric: str | None, seat: Seat | None, confidence: float) -> stats.Interval:
+        return by_pair(self, lambda part: part._by_pair(metric, seat).interval(confidence))
+
+    def _first_columns(self, count: int, intervals: stats.Interval) -> stats.Interval:
+        """Turns `[pair, ...]` into `[agent, opponent, ...]`, for so many opponents."""
+        pairs = pairs_of(self)
+        kept = np.flatnonzero(pairs.columns < count)
+        part = Pairs(pairs.rows[kept], pairs.columns[kept], (len(self.agents), count), False)
+        return jax.tree.map(lambda values: part.as_matrix(values[kept], values.dtype != bool and np.nan, 0), intervals)
+
     def _by_pair(self, metric: str | None, seat: Seat | None) -> Scores:
         """Returns the scores in one seat, or their mean over all, with the pairs in place of the cases."""
         seats, result = self._seats_of(metric), self.result
@@ -204,12 +234,14 @@ class CrossPlay(Games):
         return scores_of(result, metric).pooled(CASE, grid if seat is None else grid[seats.index(seat), None])
 
     def _count(self, compare: Callable[[Any, Any], Any]) -> jax.Array:
-        ours, theirs = sides_of(self.result)
-        pairs, grid = pairs_of(self), self.result.cases.grid
-        counts = compare(ours, theirs).sum((-2, -1))[..., grid].sum(-2)
-        if self._has_mirrored_seats:
-            counts = counts + compare(theirs, ours).sum((-2, -1))[..., pairs.mirrored]
-        return pairs.as_matrix(counts)
+        def counts_of(part: CrossPlay) -> Any:
+            ours, theirs = sides_of(part.result)
+            counts = compare(ours, theirs).sum((-2, -1))[..., part.result.cases.grid].sum(-2)
+            if part._has_mirrored_seats:
+                return counts + compare(theirs, ours).sum((-2, -1))[..., pairs_of(part).mirrored]
+            return counts
+
+        return pairs_of(self).as_matrix(by_pair(self, counts_of))
 
     @property
     def _is_one_table(self) -> bool:
@@ -217,13 +249,14 @@ class CrossPlay(Games):
 
     def _screenful(self) -> Table:
         """Returns the table without its intervals, and with no more columns than fit."""
-        table, cells = self.table(), self.matrix()
+        cells = self._intervals(None, None, 0.95)
+        table = self._table(self._first_columns(min(len(self.opponents), _MOST_COLUMNS), cells), None, None, 0.95)
         notes, reach = list(table.notes), np.maximum(cells.high - cells.estimate, cells.estimate - cells.low)
         if np.isfinite(reach).any():
             notes.append(f"No 95% interval reaches further than {np.nanmax(reach):.2g}; table() has them all.")
         if len(self.opponents) > _MOST_COLUMNS:
             notes.append(f"Showing the first {_MOST_COLUMNS} of {len(self.opponents):,} opponents.")
-        columns = tuple(Column(column.header, column.values) for column in table.columns[: 1 + _MOST_COLUMNS])
+        columns = tuple(Column(column.header, column.values) for column in table.columns)
         return dataclasses.replace(table, columns=columns, notes=tuple(notes))
 
     def __repr__(self) -> str:
@@ -277,4 +310,5 @@ def _by_opponent(result: Result) -> Result:
 def load_cross_play(path: str | os.PathLike[str]) -> CrossPlay:
     """Reads what `CrossPlay.save` wrote, as NumPy arrays."""
     fields = files.read_cross_play(path)
-    return CrossPlay(Result(**fields.pop("result")), **fields)
+    result, *longer = (Result(**one) for one in (fields.pop("result"), *fields.pop("longer", ())))
+    return CrossPlay(result, longer=tuple(longer), **fields)

@@ -1,7 +1,8 @@
 """What the games of a cross-play say of each pair: who won, what each earned, and what sort of game it was."""
 
 import dataclasses
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -25,14 +26,38 @@ class Games(struct.PyTreeNode):
     is_league: bool = struct.field(pytree_node=False, default=False)
     digests: Any = None
     is_fixed: Any = None
+    longer: tuple[Result, ...] = ()
+
+
+AnyGames = TypeVar("AnyGames", bound=Games)
 
 
 def pairs_of(played: Games) -> Pairs:
     cases, shape = played.result.cases, (len(played.agents), len(played.opponents))
     if cases.num_members == shape[0] * shape[1]:
-        return Pairs(*np.indices(shape).reshape(2, -1), shape=shape)  # type: ignore[misc]
+        return Pairs(*np.indices(shape).reshape(2, -1), shape, played.is_league)  # type: ignore[misc]
     row_of = {name: row for row, name in enumerate(played.agents)}
-    return Pairs(np.array([row_of[group] for group in cases.member_groups]), cases.pool_indices.astype(int), shape)
+    rows = np.array([row_of[group] for group in cases.member_groups])
+    return Pairs(rows, cases.pool_indices.astype(int), shape, played.is_league)
+
+
+def by_pair(played: AnyGames, function: Callable[[AnyGames], Any], axis: int = 0) -> Any:
+    """Returns what a function of games gives along an `axis` of pairs, from all the runs that each pair has."""
+    found = function(played.replace(longer=()))
+    for result in played.longer:
+        part = played.replace(result=result, longer=())
+        index = (
+            *[slice(None)] * (axis % np.ndim(jax.tree.leaves(found)[0])),
+            pairs_of(played).positions(pairs_of(part)),
+        )
+        found = jax.tree.map(np.array, found)
+        for whole, own in zip(jax.tree.leaves(found), jax.tree.leaves(function(part)), strict=True):
+            whole[index] = own
+    return found
+
+
+def runs_by_pair(played: Games) -> np.ndarray:
+    return by_pair(played, lambda part: np.full(part.result.cases.num_members, part.result.returns.shape[-2]))
 
 
 def sides_of(result: Result) -> tuple[jax.Array, jax.Array]:
@@ -96,10 +121,14 @@ def flat_cases(seat_returns: Any, lengths: Any) -> np.ndarray:
     return is_flat
 
 
-def flat_pairs(result: Result, pairs: Pairs) -> np.ndarray:
+def flat_pairs(played: Games) -> np.ndarray:
     """Returns `[pair]` flags of those in a league whose runs never varied, in any seat or order."""
-    is_flat = flat_cases(result.seat_returns, result.lengths)[result.cases.grid].all(0)
-    return is_flat & is_flat[pairs.mirrored]
+
+    def in_every_seat(part: Games) -> np.ndarray:
+        return flat_cases(part.result.seat_returns, part.result.lengths)[part.result.cases.grid].all(0)
+
+    is_flat = by_pair(played, in_every_seat)
+    return is_flat & is_flat[pairs_of(played).mirrored]
 
 
 def copied_games(played: Games, pairs: Pairs) -> np.ndarray:
@@ -107,22 +136,40 @@ def copied_games(played: Games, pairs: Pairs) -> np.ndarray:
 
     A far stronger agent may win every game of chance too. But chance shows when an agent plays itself.
     """
-    is_flat, is_self_play = flat_pairs(played.result, pairs), pairs.rows == pairs.columns
+    is_flat, is_self_play = flat_pairs(played), pairs.rows == pairs.columns
     is_fixed = is_flat[is_self_play] if played.is_fixed is None else played.is_fixed
     return is_flat & is_fixed[pairs.rows] & is_fixed[pairs.columns] & ~is_self_play
 
 
-def tallies_of(played: Games, pairs: Pairs) -> Tallies:
-    """Returns those by pair. In a league, both sides of every game count."""
+def tallies_of(played: Games, pairs: Pairs, copies: Any = False) -> tuple[Tallies, Tallies]:
+    """Returns `[run, seat, pair]` those of the agent, and `[run, pair]` those of all seats: in a league, of both sides.
 
-    def by_run(values: np.ndarray, reduce: Any) -> np.ndarray:
-        return reduce(values[played.result.cases.grid], (0, 3), dtype=float).T.astype(np.float32)
-
-    ours, theirs = map(np.asarray, sides_of(played.result))
-    payoffs = by_run(ours, np.mean)
-    wins, draws, losses = (by_run(flags, np.sum) for flags in (ours > theirs, ours == theirs, ours < theirs))
+    The runs of the `[pair]` `copies` count as one.
+    """
+    runs = runs_by_pair(played)
+    ours, theirs, *counts = by_pair(played, lambda part: _by_run(part.result, runs.max()), -1)
+    by_seat = Tallies(ours, *(np.where(copies, one / runs.astype(np.float32), one) for one in counts))
+    payoffs, wins, draws, losses = ours.mean(1), *(one.sum(1) for one in by_seat[1:])
     if not played.is_league:
-        return Tallies(payoffs, wins, draws, losses)
+        return by_seat, Tallies(payoffs, wins, draws, losses)
     mirrored = pairs.mirrored
-    wins, payoffs = wins + losses[:, mirrored], (payoffs + by_run(theirs, np.mean)[:, mirrored]) / 2
-    return Tallies(payoffs, wins, draws + draws[:, mirrored], wins[:, mirrored])
+    wins, payoffs = wins + losses[:, mirrored], (payoffs + theirs.mean(1)[:, mirrored]) / 2
+    return by_seat, Tallies(payoffs, wins, draws + draws[:, mirrored], wins[:, mirrored])
+
+
+def _by_run(result: Result, num_runs: int) -> list[np.ndarray]:
+    """Returns `[run, seat, pair]` the mean returns of both sides, and the wins, draws and losses.
+
+    Fewer runs than `num_runs` are spread out so that each mean and each total keeps its value and its variance.
+    """
+
+    def spread(values: np.ndarray, is_a_count: bool) -> np.ndarray:
+        by_run = np.moveaxis(values.sum(-1, float)[result.cases.grid], -1, 0)
+        if len(by_run) < num_runs:
+            deviations = np.pad(by_run - by_run.mean(0), [(0, num_runs - len(by_run)), (0, 0), (0, 0)])
+            by_run = by_run.sum(0) / num_runs + deviations
+        return (by_run if is_a_count else by_run * num_runs / np.prod(values.shape[1:])).astype(np.float32)
+
+    ours, theirs = map(np.asarray, sides_of(result))
+    counts = (spread(flags, True) for flags in (ours > theirs, ours == theirs, ours < theirs))
+    return [spread(ours, False), spread(theirs, False), *counts]

@@ -18,6 +18,8 @@ def jobs_of_pairs(
 ) -> Iterator[tuple[np.ndarray, Job]]:
     """Yields some of the `[pair]` positions, and the job whose first members are those pairs. The rest is padding.
 
+    The jobs follow the order of the pairs as far as their kinds allow.
+
     Args:
         job: has all agents as its agents, and again as its opponents.
         seats: those that the row's agent takes.
@@ -29,18 +31,17 @@ def jobs_of_pairs(
     members = np.arange(size, dtype=np.int32)
     all_agents, all_opponents = jax.device_get((job.agents, job.opponents))  # Gathering on the host compiles nothing.
     kinds = all_agents.kind_of[rows] * len(all_opponents.kinds) + all_opponents.kind_of[columns]
-    for kind in np.unique(kinds):
-        alike = np.flatnonzero(kinds == kind)
-        for start in range(0, len(alike), size):
-            positions = alike[start : start + size]
-            padded = positions.take(members, mode="clip")
-            agents = _gathered(all_agents, rows[padded], can_share(job))
-            opponents = _gathered(all_opponents, columns[padded], can_share(job))
-            any_kinds = tuple(range(len(agents.kinds))), tuple(range(len(opponents.kinds)))
-            cohorts = tuple(Cohort(members + place * size, (seat,), 0, *any_kinds) for place, seat in enumerate(seats))
-            keys = np.tile(keyed_as[padded], len(seats))
-            sizes = {"num_members": size, "pool_size": size}
-            yield positions, job.replace(agents=agents, opponents=opponents, cohorts=cohorts, keyed_as=keys, **sizes)
+    by_kind = (np.flatnonzero(kinds == kind) for kind in np.unique(kinds))
+    batches = [alike[start : start + size] for alike in by_kind for start in range(0, len(alike), size)]
+    for positions in sorted(batches, key=min):
+        padded = positions.take(members, mode="clip")
+        agents = _gathered(all_agents, rows[padded], can_share(job))
+        opponents = _gathered(all_opponents, columns[padded], can_share(job))
+        any_kinds = tuple(range(len(agents.kinds))), tuple(range(len(opponents.kinds)))
+        cohorts = tuple(Cohort(members + place * size, (seat,), 0, *any_kinds) for place, seat in enumerate(seats))
+        keys = np.tile(keyed_as[padded], len(seats))
+        sizes = {"num_members": size, "pool_size": size}
+        yield positions, job.replace(agents=agents, opponents=opponents, cohorts=cohorts, keyed_as=keys, **sizes)
 
 
 def digests_of_pairs(

@@ -1,6 +1,7 @@
 """Finds agents that beat each other in a circle, which no single rating can show."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -22,11 +23,20 @@ def circles(margins: np.ndarray, pairs: Pairs, rank: np.ndarray) -> tuple[float,
     # Strict enough for all pairs together, so that equal agents make no circles by chance.
     critical = t_quantile(num_runs, 1 - 0.05 / is_other.sum())
     is_clear = margins.mean(0, float) > critical * margins.std(0, float, ddof=1) / math.sqrt(num_runs)
-    beats, have_met = (pairs.as_matrix(flags.astype(np.float32)) for flags in (is_clear, is_other))
+    beats, have_met = (_matrix_of(flags, pairs) for flags in (is_clear, is_other))
     closing = beats @ beats * beats.T  # [first, third]: the seconds that complete a circle.
-    if not closing.any():
+    by_first = closing.sum(1, float)
+    if not by_first.any():
         return 0.0, ()
-    first = min(np.flatnonzero(closing.any(1)).tolist(), key=rank.__getitem__)
-    third = closing[first].argmax()
-    num_triples = np.sum(have_met @ have_met * have_met, dtype=float) / 6
-    return closing.sum(dtype=float) / 3 / num_triples, (first, (beats[first] * beats[:, third]).argmax(), third)
+    first = min(np.flatnonzero(by_first).tolist(), key=rank.__getitem__)
+    third = int(closing[[first]].argmax())
+    second = int((beats[[first]] * beats.T[[third]]).argmax())
+    return by_first.sum() / 3 / ((have_met @ have_met * have_met).sum(dtype=float) / 6), (first, second, third)
+
+
+def _matrix_of(flags: np.ndarray, pairs: Pairs) -> Any:
+    """It is sparse if most pairs have not met."""
+    from scipy import sparse  # It is slow to import.
+
+    matrix = sparse.csr_array((flags.astype(np.float32), (pairs.rows, pairs.columns)), pairs.shape)
+    return matrix if 10 * len(flags) < math.prod(pairs.shape) else matrix.toarray()

@@ -6,7 +6,6 @@ from typing import Any, Literal, NamedTuple
 
 import jax
 
-from jaxeval.ratings.elo import bradley_terry
 from jaxeval.ratings.equilibria import nash_averaging
 from jaxeval.ratings.evolution import alpha_rank
 
@@ -18,7 +17,7 @@ class Method(NamedTuple):
         header: what a table calls its rating.
         reads: "wins", "margins" of the returns, or the agent's own "returns".
         rate: maps the `[agent, opponent]` tallies of all runs, and the user's settings, to `[agent]` ratings. A method
-            that reads returns has none, since its intervals are those of means.
+            that reads returns has none, since its intervals are those of means; nor has one of `FITTED`.
         limits: the least and the greatest rating.
     """
 
@@ -26,10 +25,6 @@ class Method(NamedTuple):
     reads: Literal["wins", "margins", "returns"]
     rate: Callable[..., jax.Array] | None = None
     limits: tuple[float, float] = (-math.inf, math.inf)
-
-
-def _elo(tallies: Any, **settings: Any) -> jax.Array:
-    return bradley_terry(tallies.wins, tallies.draws, **settings).elo
 
 
 def _nash_average(tallies: Any) -> jax.Array:
@@ -46,10 +41,13 @@ def _lottery(tallies: Any) -> jax.Array:
 
 
 METHODS = {
-    "bradley_terry": Method("Elo", "wins", _elo),
+    "bradley_terry": Method("Elo", "wins"),
     "nash_averaging": Method("Nash average", "margins", _nash_average, (-math.inf, 0)),
     "alpha_rank": Method("mass", "margins", _mass, (0, 1)),
     "maximal_lotteries": Method("lottery", "wins", _lottery, (0, 1)),
     "population_scores": Method("aggregate score", "returns"),
     "mean_return": Method("mean return", "returns"),
+    "least_squares": Method("fitted return", "returns"),
 }
+FITTED = ("bradley_terry", "least_squares")
+"""The methods that need only some of the pairs."""

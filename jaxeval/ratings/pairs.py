@@ -14,11 +14,12 @@ class Pairs(NamedTuple):
     rows: np.ndarray
     columns: np.ndarray
     shape: tuple[int, int]
+    is_league: bool
 
     @property
     def mirrored(self) -> np.ndarray:
         """`[pair]` in a league, the position of the same two in the other order."""
-        return np.searchsorted(self.rows * self.shape[1] + self.columns, self.columns * self.shape[1] + self.rows)
+        return self.positions(self._replace(rows=self.columns, columns=self.rows))
 
     @property
     def lacks_some(self) -> bool:
@@ -41,9 +42,13 @@ class Pairs(NamedTuple):
         """Turns `[..., pair]` into `[..., agent]`."""
         return np.add.reduceat(values, np.searchsorted(self.rows, np.arange(self.shape[0])), -1)
 
+    def positions(self, part: "Pairs") -> np.ndarray:
+        """Returns where the pairs of a part stand among these."""
+        return np.searchsorted(self.rows * self.shape[1] + self.columns, part.rows * self.shape[1] + part.columns)
+
 
 class Tallies(NamedTuple):
-    """`[run, pair]` or `[run, agent, opponent]` mean returns, and counts of episodes."""
+    """`[run, ..., pair]` or `[run, agent, opponent]` mean returns, and counts of episodes."""
 
     payoffs: np.ndarray
     wins: np.ndarray

@@ -1,7 +1,7 @@
 """Rates the agents of a league again for each resample of its runs.
 
-With many agents, a full fit to every resample would take up to an hour. So Elo and Nash averaging then fit all runs
-once, and start each resample from there.
+With many agents, a full fit to every resample would take up to an hour. So Nash averaging then fits all runs
+once, and starts each resample from there.
 """
 
 import functools
@@ -16,7 +16,6 @@ import numpy as np
 from jaxeval._errors import BadType
 from jaxeval._io.progress import progress_bar
 from jaxeval._jax_versions import enable_x64
-from jaxeval.ratings.elo import POINTS, bradley_terry
 from jaxeval.ratings.equilibria import nash_averaging
 from jaxeval.ratings.methods import METHODS
 from jaxeval.ratings.pairs import Pairs, Tallies
@@ -47,10 +46,7 @@ def refitted(
     """
     if method == "alpha_rank" and "alpha" not in settings:
         raise BadType("alpha_rank needs alpha, the strength of selection, as in ratings('alpha_rank', alpha=10).")
-    has_many = pairs.shape[0] > _MOST_FITTED_IN_FULL
-    if has_many and method == "bradley_terry":
-        return _elo_to_first_order(settings, tallies, pairs, weights)
-    if has_many and method == "nash_averaging":
+    if pairs.shape[0] > _MOST_FITTED_IN_FULL and method == "nash_averaging":
         parts = _nash_from_the_estimate(pairs.as_matrix(tallies.payoffs), weights, **settings)
     else:
         parts = _fitted_in_full(method, settings, Tallies(*map(pairs.as_matrix, tallies)), weights)
@@ -84,25 +80,6 @@ def _fit_some(rate: Any, settings: dict[str, Any], tallies: Tallies, weights: ja
     totals = jax.tree.map(lambda by_run: jnp.tensordot(weights, by_run, 1, precision="highest"), tallies)
     means = totals._replace(payoffs=totals.payoffs / weights.shape[1])
     return jax.vmap(lambda one: rate(one, **settings))(means)
-
-
-def chances_and_curvature(elo: np.ndarray, games: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Returns `[agent, opponent]` the expected scores, and the likelihood's curvature for so many games."""
-    chances = 1 / (1 + np.exp((elo - elo[:, None]) / POINTS))
-    information = games * chances * chances.T
-    return chances, np.diag(information.sum(1)) - information + information.mean()  # The constant holds the mean at 0.
-
-
-def _elo_to_first_order(settings: dict[str, Any], tallies: Tallies, pairs: Pairs, weights: np.ndarray) -> np.ndarray:
-    """Takes a single Newton step for each resample."""
-    wins, draws = (pairs.as_matrix(by_run.sum(0)) for by_run in (tallies.wins, tallies.draws))
-    elo = np.asarray(bradley_terry(wins, draws, **settings).elo, float)
-    if np.isnan(elo).any():
-        return np.broadcast_to(elo, (len(weights), len(elo)))
-    chances, curvature = chances_and_curvature(elo, wins + wins.T + draws + 2 * settings.get("prior", 0))
-    games = tallies.wins + tallies.draws + tallies.losses
-    surprises = pairs.sum_by_agent(tallies.wins + tallies.draws / 2 - games * chances[pairs.rows, pairs.columns])
-    return elo + (weights - 1) @ (POINTS * np.linalg.solve(curvature, surprises.T).T)
 
 
 def _nash_from_the_estimate(payoffs: np.ndarray, weights: np.ndarray) -> Iterator[np.ndarray]:

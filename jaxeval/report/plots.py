@@ -254,7 +254,7 @@ def plot_cross_play(
 
 
 def plot_ratings(board: Leaderboard, steps: Mapping[str, float] | None = None, *, ax: "Axes | None" = None) -> "Axes":
-    """Draws the ratings with their band.
+    """Draws the ratings with their band, and for Elo each agent's own score against the anchor.
 
     Args:
         board: from `CrossPlay.ratings`.
@@ -267,7 +267,12 @@ def plot_ratings(board: Leaderboard, steps: Mapping[str, float] | None = None, *
         raise BadValue(f"steps has {unknown[0]!r}, which is not among the agents. Map their names to numbers.")
     x: Mapping[str, float] = steps or place_of
     names, ax = sorted(x, key=x.__getitem__), axes_or_new(ax)
-    line_with_band(ax, [x[name] for name in names], jax.tree.map(lambda one: one[[*map(place_of.get, names)]], rating))
+    places, positions = [place_of[name] for name in names], [x[name] for name in names]
+    line = line_with_band(ax, positions, jax.tree.map(lambda one: one[places], rating))
+    if board.against_anchor is not None:
+        own = np.asarray(board.against_anchor.estimate)[places]
+        marks = ax.scatter(positions, np.where(np.isfinite(own), own, np.nan), marker="x", color="black", zorder=3)
+        ax.legend([line, marks], ["rating from all games", "own score against the anchor"], frameon=False)
     for name in (name for name in board.names if name not in x):
         _level_line(ax, name, float(rating.estimate[place_of[name]]))
     if not steps and len(names) <= _MOST_LABELS:

@@ -1,6 +1,7 @@
 """The format of a saved result, and the way from each earlier version to the next."""
 
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -121,27 +122,32 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
     return archive.read(path, _FORMAT, _check)
 
 
-def write_cross_play(path: str | os.PathLike[str], result: Any, **fields: Any) -> None:
-    archive.write(path, _CROSS_PLAY, {"result": _FORMAT.stored("Result", result), **fields})
+def write_cross_play(path: str | os.PathLike[str], result: Any, longer: Sequence[Any], **fields: Any) -> None:
+    first, *others = (_FORMAT.stored("Result", one) for one in (result, *longer))
+    archive.write(path, _CROSS_PLAY, {"result": first, "longer": tuple(others), **fields})
 
 
 def read_cross_play(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """Returns the fields of the `CrossPlay`, with those of its result in a dict."""
+    """Returns the fields of the `CrossPlay`, with those of each result in a dict."""
+    return archive.read(path, _CROSS_PLAY, _check_cross_play)
 
-    def check(fields: dict[str, Any]) -> None:
-        _check(fields["result"])
-        agents, cases, digests = fields["agents"], fields["result"]["cases"], fields.get("digests")
-        if digests is None:
-            fits = len(agents) * len(fields["opponents"]) == cases.num_members
-        else:
-            row_of = {name: row for row, name in enumerate(agents)}
-            pairs = [(row_of[group], column) for group, column in zip(cases.groups, cases.indices, strict=True)]
-            is_symmetric = pairs == sorted((column, row) for row, column in pairs)
-            fits = is_symmetric and len(digests) == len(fields["is_fixed"]) == len(agents) == len(set(cases.groups))
-        if not fits or not fields.keys() <= {"result", "agents", "opponents", "is_league", "digests", "is_fixed"}:
-            raise BadValue("its arrays and names differ in size")
 
-    return archive.read(path, _CROSS_PLAY, check)
+def _check_cross_play(fields: dict[str, Any]) -> None:
+    agents, digests, results = fields["agents"], fields.get("digests"), [fields["result"], *fields.get("longer", ())]
+    for result in results:
+        _check(result)
+    if digests is None:
+        fits = len(agents) * len(fields["opponents"]) == results[0]["cases"].num_members and len(results) == 1
+    else:
+        row_of = {name: row for row, name in enumerate(agents)}
+        by_result = [
+            [(row_of[group], column) for group, column in zip(one["cases"].groups, one["cases"].indices, strict=True)]
+            for one in results
+        ]
+        fits = len(digests) == len(fields["is_fixed"]) == len(agents) == len(set(results[0]["cases"].groups))
+        fits &= all(pairs == sorted((b, a) for a, b in pairs) and {*pairs} <= {*by_result[0]} for pairs in by_result)
+    if not fits or not fields.keys() <= {"result", "longer", "agents", "opponents", "is_league", "digests", "is_fixed"}:
+        raise BadValue("its arrays and names differ in size")
 
 
 def _check(fields: dict[str, Any]) -> None:

@@ -13,7 +13,6 @@ import jaxeval as je
 from jaxeval.adapters import from_function
 from jaxeval.cli import main
 from jaxeval.envs import kuhn
-from jaxeval.ratings import refitting
 from tests.fakes import Constant, after_an_upgrade
 from tests.ratings.leagues import Duel, chances_of
 from tests.support import KEY, assert_mean_interval, compilations
@@ -117,7 +116,7 @@ def test_three_players_rotate_through_the_seats():
 
 
 @pytest.mark.slow
-def test_some_of_the_pairs_give_the_ratings(monkeypatch):
+def test_some_of_the_pairs_give_the_ratings():
     played = league(AGENTS, opponents_each=8)
     has_met = played.wins + played.losses > 0
     assert (has_met.sum(1).min(), has_met.sum() // 2) == (8, 8 * 80 - 36)
@@ -127,10 +126,8 @@ def test_some_of_the_pairs_give_the_ratings(monkeypatch):
     board = played.ratings(anchor="v0", num_replicates=100)
     assert (board.rating.estimate[0], board.rating.high[0]) == (0, 0)
     assert_allclose(board.rating.estimate, ELO, atol=60)
-    monkeypatch.setattr(refitting, "_MOST_FITTED_IN_FULL", 80)
-    refitted = played.ratings(anchor="v0", num_replicates=100).rating
-    assert_allclose(refitted.estimate, board.rating.estimate, atol=1e-2)
-    assert_allclose(refitted.high - refitted.low, board.rating.high - board.rating.low, rtol=0.1)
+    plain = je.ratings.bradley_terry(played.wins).elo  # No seat is better, so its term changes little.
+    assert_allclose(board.rating.estimate, plain - plain[0], atol=0.5)
 
     for method in ("nash_averaging", "mean_return", "population_scores"):
         with pytest.raises(ValueError, match="needs every pair"):
@@ -157,10 +154,10 @@ def test_pure_strategies_in_a_game_of_chance_play_no_copies():
     ("changes", "message"),
     [
         ({"agents": FEW | {"v20": AGENTS["v21"]}}, "weights or the code of 'v20' have changed"),
-        ({"agents": {name: FEW[name] for name in ("v0", "v20")}}, "'v40', 'v60', whose games would be lost"),
+        ({"agents": {name: AGENTS[name] for name in ("v1", "v2")}}, "None of the earlier league's agents"),
         ({"env": Duel(1 - DUEL.chances)}, "another game"),
         ({"key": jax.random.key(1)}, "has key="),
-        ({"num_runs": 41}, "num_runs=40, and this one 41"),
+        ({"num_episodes": 2}, "num_episodes=1, and this one 2"),
         ({"opponents_each": 0}, "unconnected"),
         ({"agents": {"v0": FEW["v0"]}}, "two or more agents"),
         ({"earlier": "league.npz"}, "load_cross_play"),
@@ -181,7 +178,7 @@ def test_the_command_grows_a_saved_league_and_never_loses_it(tmp_path, capsys):
     assert_array_equal(je.load_cross_play(path).wins[:2, :2], before.wins)
     saved = path.read_bytes()
     with pytest.raises(SystemExit):
-        main(["league", "kuhn", "nash", "random", "--out", str(path)])
+        main(["league", "kuhn", "nash", "random", "--seed", "1", "--out", str(path)])
     assert "stays as it is" in capsys.readouterr().err
     assert path.read_bytes() == saved
 

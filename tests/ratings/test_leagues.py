@@ -200,7 +200,7 @@ def test_the_gap_between_self_play_and_cross_play():
     high = np.quantile(np.random.default_rng(0).dirichlet(np.ones(7), 100_000) @ pairs, 0.975)
     assert gap.cross_play.estimate == pytest.approx(jackknife[:, 1].mean(), rel=1e-5)
     assert gap.cross_play.low == pytest.approx(ends_of_a_mean(jackknife[:, 1])[0], rel=1e-5)
-    assert gap.cross_play.high == pytest.approx(high, rel=0.03)
+    assert gap.cross_play.high == pytest.approx(high, rel=0.1)  # It takes the beta distribution with two moments.
     assert gap.difference.low == pytest.approx(gap.self_play.estimate - gap.cross_play.high, rel=1e-5)
     assert "over 4 members" in str(gap)
     with pytest.raises(ValueError, match="same pool twice"):
