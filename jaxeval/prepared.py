@@ -21,7 +21,7 @@ from jaxeval.core.switching import describe_switching
 from jaxeval.engine.digests import digests_of
 from jaxeval.engine.job import Job, make_job, with_runs
 from jaxeval.engine.mesh import on_mesh, own_mesh
-from jaxeval.engine.pairing import Pairing, class_names, game_libraries, naming
+from jaxeval.engine.pairing import Pairing, class_names, game_libraries, naming, notes_on_wrappers
 from jaxeval.engine.picking import is_recording, with_picker
 from jaxeval.engine.play import play
 from jaxeval.results.notes import describe_fault
@@ -127,12 +127,13 @@ def _protocol_of(job: Job, pairing: Pairing) -> Protocol:
         device=job.device.device_kind,
         first_run=int(job.first_run) if is_concrete(job.first_run) else None,
         discount=job.discount,
+        warnings=notes_on_wrappers(pairing),
     )
 
 
 def _require_no_made_up_cut(job: Job, result: Result) -> None:
     """Under a trace, such an episode stays invalid."""
-    is_made_up = any(task.roles[None].shapes.settings.limit_is_made_up for task in job.tasks.kinds)
+    is_made_up = any(task.game.shapes.settings.limit_is_made_up for task in job.tasks.kinds)
     faults: Any = result.faults
     if is_made_up and is_concrete(faults) and jnp.any(faults[..., 0] == int(Fault.CUT_BY_MADE_UP_LIMIT)):
         cause = describe_fault(Fault.CUT_BY_MADE_UP_LIMIT, 0, 0, 0)

@@ -111,7 +111,9 @@ def _replay_of(
     evaluation = Evaluation._of(key, pairing._replace(keyed_as=keyed_as), **options)
     again = _one_run(evaluation, _member_among(pairing.cases, saved), 0)
     protocol = dataclasses.replace(
-        again.protocol, switching=saved.protocol.switching, warnings=_notes_on_agreement(saved, again)
+        again.protocol,
+        switching=saved.protocol.switching,
+        warnings=(*again.protocol.warnings, *_notes_on_agreement(saved, again)),
     )
     cases = dataclasses.replace(saved.cases, task_kinds=again.cases.task_kinds)
     if isinstance(pairing.given["env"], Pool):  # A viewer finds the task in the pool that was passed.

@@ -6,7 +6,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import jaxeval as je
-from jaxeval import wrappers
 from jaxeval.adapters import from_function
 from jaxeval.envs import kuhn
 from tests.fakes import Constant, Echo, after_an_upgrade
@@ -131,8 +130,6 @@ def test_a_prepared_evaluation_plays_any_runs_with_the_weights_that_it_was_given
 
 
 def test_cross_play_has_the_checks_and_the_options_of_evaluate():
-    with pytest.raises(ValueError, match="spared in some cases"):
-        je.cross_play(KEY, wrappers.random_actions(KUHN, 0.5, seats=0), STRATEGIES, STRATEGIES, seat="all")
     with pytest.raises(TypeError, match="no option 'runs'"):
         je.cross_play(KEY, KUHN, STRATEGIES, STRATEGIES, runs=3)
     pool, options = [Constant(1), Constant(2), Constant(3)], {"switching": je.Schedule([1, 1]), "num_episodes": 2}

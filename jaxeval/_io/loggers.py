@@ -1,5 +1,6 @@
 """Sends figures to wandb, TensorBoard or a JSON-lines file."""
 
+import collections
 import json
 import math
 import operator
@@ -10,8 +11,10 @@ from typing import Any
 from jaxeval._errors import BadType, BadValue
 from jaxeval._io.files import atomic_write
 
-# By wandb run and axis, wandb's own step when figures were last logged.
-_open_rows: dict[tuple[str, str], int] = {}
+# By wandb run and axis: wandb's own step when figures last joined the open row, and those figures.
+_open_rows: dict[tuple[str, str], tuple[int, dict[str, float]]] = {}
+# By wandb run, the rows that jaxeval has closed.
+_num_closed: collections.Counter[str] = collections.Counter()
 
 
 def write(to: Any, figures: dict[str, float], step: int, prefix: str) -> None:
@@ -34,11 +37,21 @@ def _log_to_wandb(run: Any, scalars: dict[str, float], step: int, axis: str) -> 
     run.define_metric(axis)
     for key in scalars:
         run.define_metric("".join(key.partition("*")[:2]), step_metric=axis)  # A star may only end a pattern.
+    row = scalars | {axis: step}
+    if run.settings.mode == "shared":  # It has no step of its own to spoil.
+        return run.log(row)
     # The figures join the row that is open, since closing it would drop the user's own next row at that step.
-    if _open_rows.get((run.id, axis)) == run.step:  # Nothing else has been logged since the last figures.
-        run.log({})
-    run.log(scalars | {axis: step}, commit=False)
-    _open_rows[run.id, axis] = run.step
+    own_step, (last_own_step, last_row) = run.step, _open_rows.get((run.id, axis), (-1, {}))
+    if own_step == last_own_step:  # That row has figures already.
+        if own_step == _num_closed[run.id] and step > max(last_row[axis], own_step):  # The user logs nothing else.
+            run.log({})
+            _num_closed[run.id] += 1
+        else:
+            # wandb has no public way to write a row beside the open one. The earlier figures go there if they can.
+            beside, row = (last_row, row) if last_row.keys() <= row.keys() else (row, last_row)
+            run._interface.publish_history(run=run, data=beside | {"_step": own_step}, step=own_step)
+    run.log(row, commit=False)
+    _open_rows[run.id, axis] = run.step, row
 
 
 def _add_scalars(writer: Any, scalars: dict[str, float], step: int) -> None:

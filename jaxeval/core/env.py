@@ -47,6 +47,8 @@ class Env(struct.PyTreeNode):
         return_bounds: the least and the greatest return that any seat can earn in an episode, or None. They give an
             interval to runs that never varied, and make stopping rules exact. They may depend on the fields. A subclass
             that overrides `reset` or `step` does not inherit them.
+        bounds_hold_midway: whether they also hold for what is earned after any step, as where no reward is negative or
+            only the last step pays. `wrappers.random_openings` keeps them only then. A class attribute.
 
     Example:
         ```python
@@ -95,6 +97,11 @@ class Env(struct.PyTreeNode):
     else:
         max_metrics = mean_metrics = last_metrics = ()
         return_bounds = None
+
+    bounds_hold_midway = False
+
+    # An evaluation sets it on wrappers and on the games inside them, for `Wrapper.agent_seats`.
+    _agent_seats: tuple[int, ...] | None = struct.field(pytree_node=False, default=None, kw_only=True, repr=False)
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         if _has_newer_rules_than_bounds(cls):

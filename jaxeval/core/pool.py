@@ -48,7 +48,7 @@ class Pool(struct.PyTreeNode):
     @classmethod
     def of(
         cls,
-        members: Sequence[PyTree] | Mapping[str, PyTree],
+        members: "Sequence[PyTree] | Mapping[str, PyTree] | Pool",
         *,
         names: Sequence[str] | None = None,
         group: str | Sequence[str] | None = None,
@@ -57,11 +57,16 @@ class Pool(struct.PyTreeNode):
         """Makes a pool from a list of members, or a dict of them by name. They may be of different kinds.
 
         Args:
-            members: agents, tuples of agents (one for each other seat) or environments.
+            members: agents, tuples of agents (one for each other seat) or environments. A pool keeps what is not given
+                anew.
             names: for a list, one name per member, unique within its group. By default, the indices.
             group: the group of all members, such as "train", or one group per member.
             labels: `[member, ...]` an array or a dict of arrays.
         """
+        if isinstance(members, Pool):
+            names, group = members._names if names is None else names, members._groups if group is None else group
+            labels = members.labels if labels is None else labels
+            return cls._checked(list(members.kinds), len(members), members._kind_of, names, group, labels)
         if isinstance(members, Mapping):
             if names is not None:
                 raise BadValue("The keys of a dict name its members: leave out names, or pass a list.")
@@ -158,17 +163,26 @@ class Pool(struct.PyTreeNode):
     def __iter__(self) -> Iterator[PyTree]:
         return (trees.take(self.kinds[kind], row) for kind, row in zip(self._kind_of, self._row_of, strict=True))
 
-    def __getitem__(self, member: int | str | slice) -> PyTree:
-        """Returns one member, by index or by name. A slice gives a pool, whose members keep their names."""
+    def __getitem__(self, member: Any) -> PyTree:
+        """Returns one member, by index or by name. A slice, a list of those or `[member]` flags give a pool."""
         if isinstance(member, slice):
             return self._part(range(len(self))[member])
+        if isinstance(member, list | range) or getattr(member, "ndim", 0) == 1:
+            chosen = np.asarray(member).tolist() if hasattr(member, "ndim") else list(member)
+            if len(chosen) == len(self) and all(isinstance(one, bool) for one in chosen):
+                return self._part(np.flatnonzero(chosen).tolist())
+            return self._part(list(map(self._position, chosen)))
+        position = self._position(member)
+        return trees.take(self.kinds[self._kind_of[position]], self._row_of[position])
+
+    def _position(self, member: Any) -> int:
         if isinstance(member, str):
             if (count := self.names.count(member)) != 1:
                 raise BadKey(f"{count} members are called {member!r}. Look in pool.names, and use an index.")
-            member = self.names.index(member)
+            return self.names.index(member)
         if not is_int(member):
-            raise BadType(f"A pool takes a position, a name or a slice, got {member!r}. Build a part with Pool.of.")
-        return trees.take(self.kinds[self._kind_of[member]], self._row_of[member])
+            raise BadType(f"A pool takes a position, a name, a list of those or a slice. Got {member!r}.")
+        return range(len(self))[member]
 
     def __add__(self, other: Self) -> Self:
         """Returns the members of both pools, as for groups that overlap."""

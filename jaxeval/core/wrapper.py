@@ -1,11 +1,13 @@
 """A game that changes a part of another."""
 
+import dataclasses
 from typing import Any
 
 import jax
 import numpy as np
 from flax import struct
 
+from jaxeval._errors import BadValue
 from jaxeval.core.env import Env, Outcome
 from jaxeval.core.spaces import Space
 from jaxeval.core.trees import PyTree
@@ -45,6 +47,11 @@ class Wrapper(Env):
 
     env: Env
 
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        own_replace = vars(cls).get("replace")
+        super().__init_subclass__(**kwargs)
+        cls.replace = own_replace or _replace  # type: ignore[method-assign]  # flax gives each class a plain one.
+
     @property
     def num_players(self) -> int:
         return self.env.num_players
@@ -70,8 +77,25 @@ class Wrapper(Env):
         return self.env.return_bounds
 
     @property
+    def bounds_hold_midway(self) -> bool:  # type: ignore[override]
+        return self.env.bounds_hold_midway
+
+    @property
     def carries_over(self) -> bool:
         return self.env.carries_over or type(self).next_episode is not Wrapper.next_episode
+
+    @property
+    def agent_seats(self) -> tuple[int, ...]:
+        """The seats of the evaluated agent or team, in the case that is being played. Outside an evaluation, all."""
+        game: Env = self
+        while game._agent_seats is None and isinstance(game, Wrapper):  # It may have been made during a step.
+            game = game.env
+        if game._agent_seats == ():
+            raise BadValue(
+                f"{type(self).__name__} follows the evaluated agent, but a league has no one such agent. Name the "
+                "seats, as with seats='all' or seats=0."
+            )
+        return game._agent_seats or tuple(range(self.num_players))
 
     @property
     def depth(self) -> int:
@@ -128,6 +152,24 @@ class Wrapper(Env):
 
     def _is_own(self, state: PyTree) -> bool:
         return isinstance(state, WrappedState) and state.depth == self.depth
+
+
+def _replace(wrapper: Any, **changes: Any) -> Any:
+    """Hands on the changes that name no field of the wrapper, such as `max_steps`, to the game inside."""
+    own = {field.name: changes.pop(field.name) for field in dataclasses.fields(wrapper) if field.name in changes}
+    if changes:
+        own["env"] = own.get("env", wrapper.env).replace(**changes)
+    return dataclasses.replace(wrapper, **own)
+
+
+def with_agent_seats(game: Env, seats: tuple[int, ...], is_wrapped: bool = False) -> Env:
+    """Tells every wrapper in a game the seats of the evaluated agent. A game without any is returned as it is."""
+    is_wrapped = is_wrapped or isinstance(game, Wrapper)
+    parts, structure = jax.tree.flatten(game, is_leaf=lambda node: isinstance(node, Env) and node is not game)
+    told = [with_agent_seats(part, seats, is_wrapped) if isinstance(part, Env) else part for part in parts]
+    if any(new is not old for new, old in zip(told, parts, strict=True)):
+        game = jax.tree.unflatten(structure, told)
+    return dataclasses.replace(game, _agent_seats=seats) if is_wrapped else game
 
 
 class _Continued(Wrapper):

@@ -82,7 +82,7 @@ def digests_of(job: Job, versions: str, on_host: bool = False) -> Any:
     """
     if not job.cohorts:
         return np.zeros((0, 12), np.uint32)
-    num_players = job.tasks.kinds[0].roles[None].num_players
+    num_players = job.tasks.kinds[0].game.num_players
     words, constants = _of_code(job, _basis(job, versions), num_players)
     num_others = np.zeros(job.num_cases, np.int32)
     for cohort in job.cohorts:
@@ -127,7 +127,7 @@ def _of_code(job: Job, basis: tuple[Any, ...], num_players: int) -> tuple[np.nda
     for cohort in job.cohorts:
         cases, team = cohort.cases if len(job.cohorts) > 1 else np.arange(job.num_cases), cohort.teams[0]
         uses = [
-            (_GAME, (cohort.env_kind,), (None,)),
+            (_GAME, (cohort.env_kind,), (job.tasks.role_of_game(cohort.env_kind, team),)),
             (_OPPONENTS, cohort.opponent_kinds, tuple(Role.of_other_seats(cohort.env_kind, team, num_players))),
             (_AGENT, cohort.agent_kinds, tuple(Role.of_seats(cohort.env_kind, team))),
         ]

@@ -98,11 +98,15 @@ class Job(struct.PyTreeNode):
     def return_bounds(self) -> jax.Array | None:
         """`[case, 2]` the least and the greatest return of an episode; None if no game states them."""
         tasks = self.tasks
-        if not any(kind.roles[None].has_return_bounds for kind in tasks.kinds):
+        if not any(kind.game.has_return_bounds for kind in tasks.kinds):
             return None
 
+        def of_kind(kind: int, member: jax.Array) -> jax.Array:
+            by_team = jnp.stack([tasks.member(kind, member, role).return_bounds for role in tasks.kinds[kind].roles])
+            return by_team[0] if len(by_team) == 1 else jnp.stack([by_team[:, 0].min(), by_team[:, 1].max()])
+
         def of_member(member: jax.Array) -> jax.Array:
-            by_kind = [tasks.member(kind, member).return_bounds for kind in range(len(tasks.kinds))]
+            by_kind = [of_kind(kind, member) for kind in range(len(tasks.kinds))]
             return by_kind[0] if len(by_kind) == 1 else jnp.stack(by_kind)[tasks.kind_of[member]]
 
         return jax.vmap(of_member)(self.members)
@@ -144,10 +148,11 @@ def make_job(
         raise BadValue(f"driver must be 'lockstep' or 'streaming', or None to have it chosen, got {driver!r}.")
     first_run = _checked_first_run(first_run, num_runs)
     batch_size = None if batch_size is None else positive_int("batch_size", batch_size)
-    parties = trace_parties(key, entrants, num_members, list(map(team_of, seats)), history, switching is not None)
+    teams = list(map(team_of, seats))
+    parties = trace_parties(key, entrants, num_members, teams, history, switching is not None, pairing.is_league)
     cohorts = cohorts_of(parties, num_members, seats, switches=switching is not None)
     _require_choice_of_turns(parties)
-    if discount is not None and any(DISCOUNTED in task.roles[None].reductions for task in parties[0].kinds):
+    if discount is not None and any(DISCOUNTED in task.game.reductions for task in parties[0].kinds):
         raise BadValue(f"discount= adds the metric {DISCOUNTED!r}, which the game has already. Rename that one.")
     if return_history:
         _require_histories(parties[1], cohorts)
@@ -260,7 +265,7 @@ def _require_histories(agents: Party, cohorts: tuple[Cohort, ...]) -> None:
 
 
 def _require_choice_of_turns(parties: tuple[Party, ...]) -> None:
-    games, undecided = [kind.roles[None] for kind in parties[0].kinds], set()
+    games, undecided = [kind.game for kind in parties[0].kinds], set()
     for kind in (*parties[1].kinds, *parties[2].kinds):
         for role, agent in kind.roles.items():
             is_recurrent = bool(jax.tree.leaves(agent.shapes.memory))

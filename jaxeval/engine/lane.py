@@ -55,7 +55,7 @@ class Lane:
         Under `vmap`, `like` is one case for the whole batch, which has the same kinds and the same seat as all others.
         """
         member, choice = case % job.num_members, choice_of(job, cohort, case if like is None else like)
-        env = job.tasks.member(cohort.env_kind, member)
+        env = job.tasks.member(cohort.env_kind, member, job.tasks.role_of_game(cohort.env_kind, cohort.teams[0]))
         scorer = Scorer(env, cohort.teams, choice.team, job.discount)
         return cls(job, cohort, case, env, players_of(job, cohort, env, member, choice), scorer)
 
@@ -203,7 +203,7 @@ class Lane:
         )
         if not job.records:
             return state
-        num_rows = 1 + max(task.roles[None].max_steps for task in job.tasks.kinds)
+        num_rows = 1 + max(task.game.max_steps for task in job.tasks.kinds)
         return state.replace(trajectory=trees.zeros(jax.eval_shape(self.last_row, state), num_rows))
 
     def seated(self, state: EpisodeState) -> Sequence[Player]:

@@ -10,7 +10,6 @@ from jaxeval._arguments import is_int
 from jaxeval._errors import BadType, BadValue
 from jaxeval._libraries import adapter_for, distributions_of
 from jaxeval._pools import in_one_order, kinds_of, pooled
-from jaxeval._tracing.checks import is_own
 from jaxeval.core import trees
 from jaxeval.core.agent import Agent
 from jaxeval.core.env import Env
@@ -56,6 +55,7 @@ class Pairing(NamedTuple):
         entrants: the same three, with a member for each of the `cases`.
         labels: `[case, ...]` those of the pool, or None.
         keyed_as: `[case]` the index that the keys of each case come from; None for its own.
+        is_league: whether both sides count, so that there is no one evaluated agent.
     """
 
     given: dict[str, Any]
@@ -63,22 +63,18 @@ class Pairing(NamedTuple):
     cases: Cases
     labels: PyTree = None
     keyed_as: np.ndarray | None = None
+    is_league: bool = False
 
     @property
     def is_self_play(self) -> bool:
         return isinstance(self.given["opponents"], str)
 
 
-def pair_up(env: Any, agent: Any, opponents: Any, seat: Any, takes_turns_in_seats: bool = False) -> Pairing:
-    """Pairs up the pools among the arguments of `evaluate`, member by member.
-
-    In a league, everyone `takes_turns_in_seats`, so a wrapper may single one out.
-    """
+def pair_up(env: Any, agent: Any, opponents: Any, seat: Any) -> Pairing:
+    """Pairs up the pools among the arguments of `evaluate`, member by member."""
     given = in_one_order(_as_pools(env, agent, opponents))
     env, agent, opponents = given.values()
     num_players, seats = _check_members(env, agent, opponents, seat)
-    if not takes_turns_in_seats:
-        _require_one_treatment(env, seats)
     by_noun = {"opponent": opponents, "task": env, "agent": agent}
     opponents = agent if isinstance(opponents, str) else opponents
     pools = {noun: pool for noun, pool in by_noun.items() if isinstance(pool, Pool)}
@@ -118,7 +114,6 @@ def cross_up(env: Any, agents: Any, opponents: Any, seat: Any, paired: bool) -> 
     rows, columns = np.indices([len(agent), len(opponents)]).reshape(2, -1)
     row_names, column_names = (distinct_names(pool.names, pool.groups) for pool in (agent, opponents))
     _, seats = _check_members(env, agent, opponents, seat)
-    _require_one_treatment(env, seats)
     alone = columns + len(opponents) * np.arange(len(seats))[:, None]
     cases = Cases(
         num_members=len(rows),
@@ -142,18 +137,14 @@ def _as_pools(env: Any, agent: Any, opponents: Any) -> dict[str, Any]:
     return {name: pooled(value, name) for name, value in given.items()}
 
 
-def _require_one_treatment(env: Any, seats: tuple[Seat, ...]) -> None:
-    """Refuses a wrapper that would disturb the agent in some cases, and others in its place in the rest."""
-    for game in kinds_of(env, "env"):
+def notes_on_wrappers(pairing: Pairing) -> tuple[str, ...]:
+    """Returns what the games' wrappers say of whom they disturb."""
+    notes = []
+    for game in pairing.entrants[0].stacks:
         while isinstance(game, Wrapper):
-            disturbed = vars(game).get("seats", ()) if is_own(type(game)) else ()
-            if len({set(disturbed).isdisjoint(team_of(seat)) for seat in seats}) > 1:
-                raise BadValue(
-                    f"{type(game).__name__} disturbs the seats {list(disturbed)}, but the agent takes {list(seats)} in "
-                    "turn, so it would be spared in some cases. Evaluate each seat by itself, as with seats=1 and "
-                    "seat=1. To disturb everyone, leave out seats."
-                )
+            notes.append(getattr(game, "_note", None))
             game = game.env
+    return tuple(filter(None, dict.fromkeys(notes)))
 
 
 @contextlib.contextmanager

@@ -12,13 +12,16 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
+from jaxeval._arguments import is_concrete
 from jaxeval.core.history import History, HistorySpec
 from jaxeval.core.traced_agent import TracedAgent, trace_agent
-from jaxeval.core.traced_game import trace_game
+from jaxeval.core.traced_game import TracedGame, trace_game
 from jaxeval.core.trees import PyTree
+from jaxeval.core.wrapper import with_agent_seats
 from jaxeval.engine.pairing import Entrants, blamed
 
 GivenHistory: TypeAlias = HistorySpec | History | dict[int, History] | None
+ANY_TEAM: tuple[int, ...] = ()
 
 
 class Role(NamedTuple):
@@ -42,7 +45,8 @@ class Kind(struct.PyTreeNode):
 
     Attributes:
         weights: the `[row, ...]` leaves of each place in a line-up, or of the one agent or game.
-        roles: the traced agent, without its weights, for each `Role`; or the traced game under None.
+        roles: the traced agent, without its weights, for each `Role`; or the traced game under `ANY_TEAM`. A
+            game that treats the teams differently has that of each further team under its seats.
         origin: if several stacks were joined, the `[row]` stack that each member came from. What the `roles` close
             over then has a leading axis of stacks. Else None.
         index: that of the first such stack among the kinds of the pool.
@@ -52,6 +56,11 @@ class Kind(struct.PyTreeNode):
     roles: dict[Any, Any]
     origin: Any
     index: int = struct.field(pytree_node=False)
+
+    @property
+    def game(self) -> TracedGame:
+        """Of a kind of task, for what is the same whichever team plays."""
+        return self.roles[ANY_TEAM]
 
 
 class Party(struct.PyTreeNode):
@@ -66,17 +75,20 @@ class Party(struct.PyTreeNode):
     kind_of: Any = None
     row_of: Any = None
 
-    def member(self, kind: int, index: Any, role: Role | None = None) -> Any:
+    def member(self, kind: int, index: Any, role: Any = ANY_TEAM) -> Any:
         """Returns the member at `index` if it is of `kind`, else some other member of that kind."""
         stack = self.kinds[kind]
         traced = stack.roles[role]
-        weights = stack.weights[role.place if role is not None and len(stack.weights) > 1 else 0]
+        weights = stack.weights[role.place if len(stack.weights) > 1 else 0]
         if self.row_of is None:
             return traced.replace(weights=weights)
         row = self.row_of[index]
         if stack.origin is not None:
             traced = _rows(traced, _rows(stack.origin, row))
         return traced.replace(weights=_rows(weights, row))
+
+    def role_of_game(self, kind: int, team: tuple[int, ...]) -> tuple[int, ...]:
+        return team if team in self.kinds[kind].roles else ANY_TEAM
 
     def is_shared(self, kind: int) -> bool:
         """Whether every case that has this kind has the same weights."""
@@ -97,17 +109,19 @@ def trace_parties(
     teams: Sequence[tuple[int, ...]],
     history: GivenHistory,
     switches: bool,
+    is_league: bool,
 ) -> tuple[Party, Party, Party]:
     """Traces each stack for every role that it may have, and so checks all contracts."""
-    tasks = _trace_tasks(key, entrants[0])
-    games = [kind.roles[None] for kind in tasks.kinds]
+    tasks = _trace_tasks(key, entrants[0], [()] if is_league else teams)
+    games = [kind.game for kind in tasks.kinds]
     env_kinds = tasks.kinds_by_member(num_members)
 
     for_any_seat: dict[Any, TracedAgent] = {}
 
-    def trace_player(agent: Any, is_stacked: bool, role: Role, given: Any) -> TracedAgent:
+    def trace_player(agent: Any, is_stacked: bool, role: Role, given: Any, is_team: bool) -> TracedAgent:
         """Tracing a network takes most of a small call's time, so seats share a trace where they can."""
-        game, situation = games[role.env_kind].shapes, (id(agent), role.env_kind, id(given))
+        team = tasks.role_of_game(role.env_kind, next(one for one in teams if (role.seat in one) == is_team))
+        game, situation = tasks.kinds[role.env_kind].roles[team].shapes, (id(agent), role.env_kind, team, id(given))
         traced = for_any_seat.get(situation) or trace_agent(agent, key, game, role.seat, given, is_stacked)
         if game.is_symmetric and not traced.shapes.knows_seat:
             for_any_seat[situation] = traced
@@ -124,7 +138,7 @@ def trace_parties(
                 agent = line_up[role.place if len(line_up) > 1 else 0]
                 given = history_of(history, role.seat) if is_team else None
                 with blamed(argument, index, role.seat):
-                    roles[role] = trace_player(agent, players.is_pool, role, given)
+                    roles[role] = trace_player(agent, players.is_pool, role, given, is_team)
             kinds.append(Kind(tuple(map(jax.tree.leaves, line_up)), roles, None, index))
         return _party(players, kinds)
 
@@ -135,13 +149,25 @@ def history_of(history: GivenHistory, seat: int) -> HistorySpec | History | None
     return history.get(seat) if isinstance(history, dict) else history
 
 
-def _trace_tasks(key: jax.Array, tasks: Entrants) -> Party:
+def _trace_tasks(key: jax.Array, tasks: Entrants, teams: Sequence[tuple[int, ...]]) -> Party:
     kinds = []
     for index, stack in enumerate(tasks.stacks):
         with blamed("env", index):
-            game = trace_game(stack, key, tasks.is_pool)
-        kinds.append(Kind((jax.tree.leaves(stack),), {None: game}, None, index))
+            told = [with_agent_seats(stack, team) for team in teams]
+            games = [trace_game(one, key, tasks.is_pool) for one in told[: 1 if told[0] is stack else None]]
+        roles = {ANY_TEAM: games[0]}
+        if not all(_are_one(games[0], other) for other in games[1:]):
+            roles |= zip(teams[1:], games[1:], strict=True)
+        kinds.append(Kind((jax.tree.leaves(stack),), roles, None, index))
     return _party(tasks, kinds)
+
+
+def _are_one(first: TracedGame, second: TracedGame) -> bool:
+    """A wrapper may show the team only in the arrays that its code closes over."""
+    if jax.tree.structure(first) != jax.tree.structure(second):
+        return False
+    pairs = zip(jax.tree.leaves(first), jax.tree.leaves(second), strict=True)
+    return all(a is b or (is_concrete(a) and is_concrete(b) and bool(np.all(a == b))) for a, b in pairs)
 
 
 def _roles(env_kinds: Iterable[int], teams: Sequence[tuple[int, ...]], num_players: int, is_team: bool) -> list[Role]:

@@ -119,7 +119,7 @@ def _require_memory(job: Job, plan: Plan, memory: float) -> None:
 
 
 def _known_metrics(job: Job) -> KnownMetrics:
-    games = [job.tasks.kinds[kind].roles[None] for kind in {cohort.env_kind for cohort in job.cohorts}]
+    games = [job.tasks.kinds[kind].game for kind in {cohort.env_kind for cohort in job.cohorts}]
     counts = frozenset.intersection(*(game.shapes.flag_metrics for game in games))
     flags = {
         name

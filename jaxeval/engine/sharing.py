@@ -41,7 +41,8 @@ def cohorts_by_loop(job: Job) -> list[tuple[int, ...]]:
     loops: dict[Any, list[int]] = {}
     for index, cohort in enumerate(job.cohorts):
         agents, opponents = agent_families[cohort.agent_kinds[0]], opponent_families[cohort.opponent_kinds[0]]
-        seats = None if agents == opponents == SIMPLE else cohort.seats
+        is_one_game = len(job.tasks.kinds[cohort.env_kind].roles) == 1
+        seats = None if agents == opponents == SIMPLE and is_one_game else cohort.seats
         loops.setdefault((cohort.env_kind, agents, opponents, seats), []).append(index)
     return [tuple(indices) for indices in loops.values()]
 

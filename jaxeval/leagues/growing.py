@@ -88,7 +88,7 @@ def league(
     pool, names = _checked_agents(key, env, agents)
     check_opponents_each(opponents_each)
     # Of two players, the opponent has the other seat, so both orders of a pair hold both sides of a deal.
-    pairing = pair_up(env, pool, pool, 0 if env.num_players == 2 else "all", takes_turns_in_seats=True)
+    pairing = pair_up(env, pool, pool, 0 if env.num_players == 2 else "all")._replace(is_league=True)
     options: dict[str, Any] = {"history": history, "batch_size": batch_size, "driver": driver}
     everyone = Evaluation._of(key, pairing, num_runs=num_runs, num_episodes=num_episodes, **options)
     if file is None:
@@ -125,7 +125,8 @@ class _Growth:
         # Until a newcomer has played itself, runs that never varied count as copies.
         self.digests, self.is_fixed = np.zeros((len(names), own_digests.shape[1]), np.uint32), np.ones(len(names), bool)
         if earlier is not None:
-            notes = [*earlier.result.protocol.warnings, *self.players.require_those_of(earlier, self.earlier)]
+            notes = [*self.protocol.warnings, *earlier.result.protocol.warnings]
+            notes += self.players.require_those_of(earlier, self.earlier)
             self.protocol = dataclasses.replace(self.protocol, warnings=tuple(dict.fromkeys(notes)))
             self.blocks = blocks_of(earlier, self.earlier)
             self.digests[self.earlier], self.is_fixed[self.earlier] = earlier.digests, earlier.is_fixed

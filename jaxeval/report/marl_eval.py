@@ -89,8 +89,11 @@ def _episodes(result: Result) -> dict[str, np.ndarray]:
                 f"marl-eval takes any name with step_count in it for its own counter, so it would misread the metric "
                 f"{name!r}. Rename it or leave it out, with result.replace(metrics=...)."
             )
-    by_unit = {}
-    for name, values in ({"return": result.returns} | scalars).items():
+    by_unit, scalars = {}, {"return": result.returns} | scalars
+    for name, values in scalars.items():
+        # marl-eval drops a metric if a word between its underscores is a metric that it normalises.
+        if not {*name.lower().split("_")}.isdisjoint(other.lower() for other in scalars if other != name):
+            name = name.replace("_", "-")
         by_seed = arranged(np.asarray(values), result.axes)
         by_unit[name] = by_seed.swapaxes(1, 2) if SEED in result.axes else by_seed[0, :, :, None]
         if not np.isfinite(by_seed).all():

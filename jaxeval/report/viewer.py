@@ -17,6 +17,7 @@ from jaxeval._libraries import derives_from
 from jaxeval._pools import pooled
 from jaxeval.core.env import Env
 from jaxeval.core.pool import Pool
+from jaxeval.core.step import Step
 from jaxeval.results.result import Result
 
 
@@ -52,17 +53,32 @@ def save_svg(path: str | os.PathLike[str], env: Env, states: Any) -> None:
 def step_through(env: Env, states: Any) -> None:
     """Prints a replay, or `[step]` states, by `env.render_text`. In a terminal it waits for a key between steps."""
     episodes, env, index = _episodes(states), _on_host(env, states), 0
-    frames = [(number, state) for number, episode in enumerate(episodes) for state in episode]
+    frames = [(number, *frame) for number, episode in enumerate(episodes) for frame in enumerate(episode)]
     while index < len(frames):
-        number, state = frames[index]
+        number, step, state = frames[index]
         heading = f"Step {index} of {len(frames) - 1}" + (f", in episode {number}" if len(episodes) > 1 else "")
-        print(heading, *map(printable, env.render_text(state).splitlines()), "", sep="\n")
+        print(
+            heading + _last_moves(states, number, step),
+            *map(printable, env.render_text(state).splitlines()),
+            "",
+            sep="\n",
+        )
         answer = _ask() if sys.stdin.isatty() else ""
         if answer == "q":
             return
         index = (
             min(int(answer), len(frames) - 1) if answer.isdecimal() else max(index + (-1 if answer == "b" else 1), 0)
         )
+
+
+def _last_moves(result: Any, episode: int, step: int) -> str:
+    """Says what led to a state, if a replay has recorded that."""
+    steps = getattr(result, "trajectory", None)
+    if not (step and isinstance(steps, Step)):
+        return ""
+    at = 0, 0, episode, step - 1
+    actions = jax.tree.map(lambda leaf: np.array2string(np.asarray(leaf[at]), precision=3, threshold=8), steps.actions)
+    return "".join(f"; seat {seat} played {actions[seat]}" for seat in np.flatnonzero(steps.acted[at]))
 
 
 def _on_host(env: Any, states: Any) -> Env:

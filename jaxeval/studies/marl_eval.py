@@ -52,6 +52,7 @@ def _logged(by_name: dict[str, Any], metric: str) -> Logged:
 
 def _mean_of(evaluation: Any, metric: str) -> float:
     names = [name for name, _ in _entries(evaluation) if name != "step_count"]
+    metric = metric if metric in names or metric.replace("_", "-") not in names else metric.replace("_", "-")
     if metric not in names:
         raise BadValue(f"There is no metric {metric!r}. Name one of {brief(names)} as the metric.")
     episodes = evaluation[metric] if isinstance(evaluation[metric], list) else [evaluation[metric]]

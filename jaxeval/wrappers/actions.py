@@ -24,13 +24,12 @@ def action_noise(env: Games, std: Any, *, seats: Seats = None) -> Games:
     Args:
         env: a game, or a pool of games.
         std: the standard deviation: a number, or shaped like the action.
-        seats: those that are disturbed. By default, all.
+        seats: a seat, a list of them, or "all". By default, those of the evaluated agent.
     """
     std = common.as_deviations(std)
 
     def wrap(game: Env) -> Env:
-        chosen = common.checked_seats(game, seats)
-        for seat in chosen:
+        def check(seat: int) -> None:
             action = common.zero_action(game, seat)
             if not any(map(common.is_float, jax.tree.leaves(action))):
                 raise BadType(
@@ -38,7 +37,8 @@ def action_noise(env: Games, std: Any, *, seats: Seats = None) -> Games:
                     "random_actions or sticky_actions."
                 )
             common.deviations_like(std, action, "the action")
-        return ActionNoise(game, chosen, std)
+
+        return ActionNoise.of(game, seats, std, check=check)
 
     return common.for_each_game(env, wrap)
 
@@ -49,10 +49,10 @@ def random_actions(env: Games, chance: Any, *, seats: Seats = None) -> Games:
     Args:
         env: a game, or a pool of games.
         chance: from 0 to 1.
-        seats: those that are disturbed. By default, all.
+        seats: a seat, a list of them, or "all". By default, those of the evaluated agent.
     """
     chance = common.as_one_strength("chance", chance, most=1)
-    return common.for_each_game(env, lambda game: RandomActions(game, common.checked_seats(game, seats), chance))
+    return common.for_each_game(env, lambda game: RandomActions.of(game, seats, chance))
 
 
 def sticky_actions(env: Games, chance: Any, *, seats: Seats = None) -> Games:
@@ -61,19 +61,21 @@ def sticky_actions(env: Games, chance: Any, *, seats: Seats = None) -> Games:
     Args:
         env: a game, or a pool of games.
         chance: from 0 to 1.
-        seats: those that are disturbed. By default, all.
+        seats: a seat, a list of them, or "all". By default, those of the evaluated agent.
     """
     chance = common.as_one_strength("chance", chance, most=1)
-    return common.for_each_game(env, lambda game: StickyActions(game, common.checked_seats(game, seats), chance))
+    return common.for_each_game(env, lambda game: StickyActions.of(game, seats, chance))
 
 
 def action_delay(env: Games, steps: Any, *, seats: Seats = None, longest: int | None = None) -> Games:
-    """Has each action take effect that many steps later. Until then, zeros are played.
+    """Has each action take effect that many steps later.
+
+    Until then, zeros are played; or where zero is outside a `Box`, the first action.
 
     Args:
         env: a game without turns or masks, or a pool of such games.
         steps: the delay.
-        seats: those that are delayed. By default, all.
+        seats: a seat, a list of them, or "all". By default, those of the evaluated agent.
         longest: the delay that there is room for. Delays with the same room compile once. By default it is 32, or the
             next power of 2 that suffices. A traced delay beyond it makes the episodes invalid.
     """
@@ -84,13 +86,14 @@ def action_delay(env: Games, steps: Any, *, seats: Seats = None, longest: int | 
         raise BadValue(f"steps={needed} is above longest={room}. Raise that, or leave it out.")
 
     def wrap(game: Env) -> Env:
-        chosen = common.checked_seats(game, seats)
-        if _restricts_moves(game, chosen):
-            raise BadValue(
-                "action_delay needs a game without turns or masks, since an action may be illegal by the time that it "
-                "is played. Use sticky_actions or random_actions."
-            )
-        return ActionDelay(game, chosen, steps, min(room, int(game.max_steps)))
+        def check(seat: int) -> None:
+            if _restricts_moves(game, seat):
+                raise BadValue(
+                    "action_delay needs a game without turns or masks, since an action may be illegal by the time that "
+                    "it is played. Use sticky_actions or random_actions."
+                )
+
+        return ActionDelay.of(game, seats, steps, min(room, int(game.max_steps)), check=check)
 
     return common.for_each_game(env, wrap)
 
@@ -115,10 +118,9 @@ class _Kept(NamedTuple):
     memories: tuple[Any, ...]
 
 
-class _ChangesActions(common.Disturbance):
+class _ChangesActions(common.OfSeats):
     """A subclass says what one seat plays. A seat that is not to move goes on sending zeros, and keeps its memory."""
 
-    seats: tuple[int, ...] = struct.field(pytree_node=False)
     return_bounds = Wrapper.return_bounds
 
     def first_memory(self, seat: int) -> Any:
@@ -129,12 +131,12 @@ class _ChangesActions(common.Disturbance):
         raise NotImplementedError
 
     def reset(self, key: jax.Array) -> WrappedState:
-        kept = _Kept(jnp.zeros(self.num_players, bool), tuple(map(self.first_memory, self.seats)))
+        kept = _Kept(jnp.zeros(self.num_players, bool), tuple(map(self.first_memory, self.disturbed)))
         return self.wrap(self.env.reset(key), kept)
 
     def step(self, key: jax.Array, state: WrappedState, actions: tuple[Any, ...]) -> tuple[WrappedState, Outcome]:
         moves, played, memories = self.env.to_move(state.inner) & ~state.own.ended, list(actions), []
-        for seat, memory in zip(self.seats, state.own.memories, strict=True):
+        for seat, memory in zip(self.disturbed, state.own.memories, strict=True):
             changed = self.played(self.own_key(key, seat), state.inner, seat, actions[seat], memory)
             played[seat], memory = select(moves[seat], changed, (actions[seat], memory))
             memories.append(memory)
@@ -195,21 +197,29 @@ class StickyActions(_ChangesActions):
 
 
 class ActionDelay(_ChangesActions):
-    """A seat's memory is its last `room` actions, the latest first."""
+    """A seat's memory is its last `room` actions, the latest first, and whether it has played any."""
 
     steps: Any
     room: int = struct.field(pytree_node=False)
     return_bounds = Wrapper.return_bounds
 
     def first_memory(self, seat: int) -> Any:
-        return jax.tree.map(
-            lambda zero: jnp.zeros((self.room, *zero.shape), zero.dtype), common.zero_action(self, seat)
-        )
+        zeros = common.zero_action(self, seat)
+        return jax.tree.map(lambda zero: jnp.zeros((self.room, *zero.shape), zero.dtype), zeros), jnp.bool_(False)
 
     def played(self, key: jax.Array, state: Any, seat: int, action: Any, memory: Any) -> tuple[Any, Any]:
-        queue = jax.tree.map(lambda new, old: jnp.concatenate([jnp.asarray(new, old.dtype)[None], old]), action, memory)
+        waiting, has_played = memory
+
+        def with_new(part: Any, new: Any, old: jax.Array) -> jax.Array:
+            new = jnp.asarray(new, old.dtype)[None]
+            if isinstance(part, Box):
+                holds_zero = jnp.all(jnp.asarray(part.low) <= 0) & jnp.all(jnp.asarray(part.high) >= 0)
+                old = jnp.where(has_played | holds_zero, old, new)
+            return jnp.concatenate([new, old])
+
+        queue = map_parts(with_new, self.action_space(seat), action, waiting)
         due = jax.tree.map(lambda actions: actions[jnp.clip(self.steps, 0, self.room)], queue)
-        return due, jax.tree.map(lambda actions: actions[:-1], queue)
+        return due, (jax.tree.map(lambda actions: actions[:-1], queue), jnp.bool_(True))
 
     def step(self, key: jax.Array, state: WrappedState, actions: tuple[Any, ...]) -> tuple[WrappedState, Outcome]:
         state, outcome = super().step(key, state, actions)
@@ -217,11 +227,11 @@ class ActionDelay(_ChangesActions):
         return state, outcome.replace(reward=common.spoilt_if(jnp.logical_not(fits), outcome.reward))
 
 
-def _restricts_moves(env: Env, seats: tuple[int, ...]) -> bool:
-    """Says whether one of these seats may have to wait, or have an action masked."""
+def _restricts_moves(env: Env, seat: int) -> bool:
+    """Says whether the seat may have to wait, or have an action masked."""
 
     def flags(state: Any) -> list[Any]:
-        return jax.tree.leaves([(env.to_move(state)[seat], env.legal_actions(state, seat)) for seat in seats])
+        return jax.tree.leaves((env.to_move(state)[seat], env.legal_actions(state, seat)))
 
     states = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((1, *leaf.shape), leaf.dtype), common.start_of(env))
     for_all_states = jax.vmap(flags, out_axes=None, axis_size=1)

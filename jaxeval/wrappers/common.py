@@ -1,22 +1,23 @@
 """What the wrappers share: taking pools, checking strengths, keys of their own, and working on nested spaces."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence, Sized
+from typing import Any, Literal, Self, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import struct
 
 from jaxeval import Box, Discrete, Env, MultiDiscrete, Pool, RandomAgent, TimeStep, Wrapper
 from jaxeval._arguments import is_concrete, is_int
-from jaxeval._errors import BadType, BadValue
+from jaxeval._errors import BadType, BadValue, Refusal
 from jaxeval._random import fold_in
 
 Games: TypeAlias = Any
 """A game, or a pool, a list or a dict of games."""
 
-Seats: TypeAlias = int | Sequence[int] | None
+Seats: TypeAlias = int | Sequence[int] | Literal["all"] | None
 
 # Far above the numbers that a game folds into its key, or splits it by.
 _FIRST_STREAM, _STREAMS_A_WRAPPER = 0xA0000000, 2**20
@@ -39,14 +40,15 @@ def for_each_game(games: Games, wrap: Callable[[Env], Env]) -> Games:
     return Pool.of(for_each_game(list(games), wrap), names=names, group=groups, labels=games.labels)
 
 
-def checked_seats(env: Env, seats: Seats) -> tuple[int, ...]:
-    listed: Any = range(env.num_players) if seats is None else [seats] if is_int(seats) else seats
-    if (
-        isinstance(listed, str)
-        or not len(listed)
-        or not all(is_int(one) and 0 <= one < env.num_players for one in listed)
-    ):
-        raise BadValue(f"seats must be one or more of the seats 0 to {env.num_players - 1}, got {seats!r}.")
+def checked_seats(env: Env, seats: Seats) -> tuple[int, ...] | None:
+    listed: Any = (
+        range(env.num_players) if isinstance(seats, str) and seats == "all" else [seats] if is_int(seats) else seats
+    )
+    if listed is None:
+        return None
+    is_a_list = isinstance(listed, Sized) and not isinstance(listed, str) and len(listed)
+    if not (is_a_list and all(is_int(one) and 0 <= one < env.num_players for one in listed)):
+        raise BadValue(f"seats must be 'all', or one or more of the seats 0 to {env.num_players - 1}. Got {seats!r}.")
     return tuple(sorted(set(map(int, listed))))
 
 
@@ -120,6 +122,49 @@ class Disturbance(Wrapper):
         while isinstance(game, Wrapper):
             game, place = game.env, place + isinstance(game, Disturbance)
         return fold_in(key, np.uint32(_FIRST_STREAM + _STREAMS_A_WRAPPER * place + stream))
+
+
+class OfSeats(Disturbance):
+    """Disturbs some seats.
+
+    Attributes:
+        seats: those that the user named; None to follow the evaluated agent.
+        refusals: by seat, the class and the text of the error if it cannot be disturbed; else None.
+    """
+
+    seats: tuple[int, ...] | None = struct.field(pytree_node=False, kw_only=True)
+    refusals: tuple[tuple[type[Exception], str] | None, ...] = struct.field(pytree_node=False, kw_only=True)
+
+    @classmethod
+    def of(cls, game: Env, seats: Seats, *fields: Any, check: Callable[[int], object] = lambda seat: None) -> Self:
+        """`check` refuses a seat. Whether the evaluated agent will have that one may not be known yet."""
+        named, refusals = checked_seats(game, seats), dict[int, Any]()
+        for seat in named or range(game.num_players):
+            try:
+                check(seat)
+            except Refusal as refusal:
+                refusals[seat] = type(refusal), str(refusal)
+                if named or len(refusals) == game.num_players:
+                    raise
+        return cls(game, *fields, seats=named, refusals=tuple(map(refusals.get, range(game.num_players))))
+
+    @property
+    def disturbed(self) -> tuple[int, ...]:
+        """The seats, in this case. An agent that has all seats is disturbed in those that can be."""
+        seats = tuple(sorted(self.seats or self.agent_seats))
+        for kind, text in filter(None, (self.refusals[seat] for seat in seats if len(seats) < self.num_players)):
+            raise kind(text)
+        return tuple(seat for seat in seats if self.refusals[seat] is None)
+
+    @property
+    def _note(self) -> str | None:
+        """What the table of a result says of it."""
+        if self.num_players == 1:
+            return None
+        whom = "the evaluated agent alone" if self.seats is None else "every seat"
+        if self.seats is not None and len(self.seats) < self.num_players:
+            whom = f"whoever has seat {' or '.join(map(str, self.seats))}"
+        return f"{type(self).__name__} disturbs {whom}."
 
 
 def start_of(env: Env) -> Any:

@@ -4,7 +4,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 
 from jaxeval import Env, Outcome, WrappedState, Wrapper
 from jaxeval._errors import BadType
@@ -18,14 +17,15 @@ def observation_noise(env: Games, std: Any, *, seats: Seats = None) -> Games:
     Args:
         env: a game, or a pool of games.
         std: the standard deviation: a number, or shaped like the observation.
-        seats: those that get the noise. By default, all.
+        seats: a seat, a list of them, or "all". By default, those of the evaluated agent.
     """
     std = common.as_deviations(std)
 
     def wrap(game: Env) -> Env:
-        chosen, start = common.checked_seats(game, seats), common.start_of(game)
-        for seat in chosen:
-            obs = jax.eval_shape(lambda state, seat=seat: game.observe(state, seat), start)
+        start = common.start_of(game)
+
+        def check(seat: int) -> None:
+            obs = jax.eval_shape(lambda state: game.observe(state, seat), start)
             if not any(map(common.is_float, jax.tree.leaves(obs))):
                 dtypes = sorted({str(leaf.dtype) for leaf in jax.tree.leaves(obs)})
                 raise BadType(
@@ -33,16 +33,16 @@ def observation_noise(env: Games, std: Any, *, seats: Seats = None) -> Games:
                     "floats in the observe of a Wrapper, or disturb the actions with random_actions."
                 )
             common.deviations_like(std, obs, "the observation")
-        return ObservationNoise(game, std, chosen)
+
+        return ObservationNoise.of(game, seats, std, check=check)
 
     return common.for_each_game(env, wrap)
 
 
-class ObservationNoise(common.Disturbance):
+class ObservationNoise(common.OfSeats):
     """Its own state is the key of the last step, since `observe` gets none. It only derives others from it."""
 
     std: Any
-    seats: tuple[int, ...] = struct.field(pytree_node=False)
     return_bounds = Wrapper.return_bounds
 
     def reset(self, key: jax.Array) -> WrappedState:
@@ -54,7 +54,7 @@ class ObservationNoise(common.Disturbance):
 
     def observe(self, state: WrappedState, seat: int) -> Any:
         obs = self.env.observe(state.inner, seat)
-        if seat not in self.seats:
+        if seat not in self.disturbed:
             return obs
         leaves, structure = jax.tree.flatten(obs)
         for index, std in enumerate(

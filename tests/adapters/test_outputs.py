@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy.stats
 from flax import struct
 from tensorflow_probability.substrates import jax as tfp
 
@@ -14,7 +15,7 @@ import jaxeval as je
 from jaxeval.adapters import Gaussian, from_function, from_linen
 from tests.adapters.test_agents import OBSERVATIONS, Features, logits_of
 from tests.fakes import Counter
-from tests.support import KEY, assert_matches, compilations
+from tests.support import KEY, assert_matches, compilations, sampled
 
 tfd, tfb = tfp.distributions, tfp.bijectors
 VALUES, MASK = jnp.log(jnp.array([1.0, 9.0, 3.0])), jnp.array([True, False, True])
@@ -155,3 +156,63 @@ def test_stacked_recurrent_weights_share_one_first_memory():
     assert je.evaluate(KEY, Counter(), pool).returns.ravel().tolist() == [9, 15, 21]
     own = je.Pool.stacked(from_function(policy, jnp.array([0, 1, 2]), memory=jnp.arange(3)[:, None] * first))
     assert je.evaluate(KEY, Counter(), own).returns.ravel().tolist() == [0, 15, 30]
+
+
+TIED = jnp.array([1.0, 1.0, 0.0])
+DISCRETE = {
+    "distrax.Categorical": lambda: distrax.Categorical(VALUES),
+    "distrax.Softmax": lambda: distrax.Softmax(VALUES, 2.0),
+    "distrax.Greedy": lambda: distrax.Greedy(TIED),
+    "distrax.EpsilonGreedy": lambda: distrax.EpsilonGreedy(TIED, 0.3),
+    "distrax.OneHotCategorical": lambda: distrax.OneHotCategorical(VALUES),
+    "distrax.Bernoulli": lambda: distrax.Bernoulli(logits=0.7),
+    "distrax.Deterministic": lambda: distrax.Deterministic(jnp.int32(2)),
+    "distrax.Quantized": lambda: distrax.Quantized(distrax.Logistic(0.5, 1.0), 0.0, 2.0),
+    "tfd.Categorical": lambda: tfd.Categorical(VALUES),
+    "tfd.OneHotCategorical": lambda: tfd.OneHotCategorical(VALUES),
+    "tfd.Bernoulli": lambda: tfd.Bernoulli(logits=0.7),
+    "tfd.Binomial": lambda: tfd.Binomial(2.0, probs=0.3),
+    "tfd.FiniteDiscrete": lambda: tfd.FiniteDiscrete(jnp.array([0, 2]), probs=jnp.array([0.3, 0.7])),
+}
+CONTINUOUS = {
+    "distrax.Normal": lambda: distrax.Normal(MEAN, 0.5),
+    "distrax.Beta": lambda: distrax.Beta(jnp.array([2.0, 5]), 2.0),
+    "distrax.ClippedNormal": lambda: distrax.ClippedNormal(MEAN, 1.0, -1.0, 1.0),
+    "distrax.Transformed": lambda: distrax.Transformed(distrax.Normal(MEAN, 1.0), distrax.Tanh()),
+    "tfd.MultivariateNormalTriL": lambda: tfd.MultivariateNormalTriL(MEAN, jnp.array([[1.0, 0], [0.8, 0.6]])),
+    "tfd.TruncatedNormal": lambda: tfd.TruncatedNormal(MEAN, 1.0, -1.0, 1.0),
+}
+
+
+def own_samples(output):
+    return np.asarray(
+        jax.jit(jax.vmap(lambda key: output().sample(seed=key)))(jax.random.split(jax.random.key(1), 4000))
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", sampled(DISCRETE, "distrax.Greedy", "distrax.EpsilonGreedy"))
+def test_a_choice_has_the_frequencies_of_its_own_sample(name):
+    theirs = own_samples(DISCRETE[name])
+    theirs = theirs.argmax(-1) if "OneHot" in name else theirs
+    count = 2 if "Bernoulli" in name else 3
+    ours = played(DISCRETE[name], je.Discrete(count), jnp.ones(count, bool))
+    for action in range(count):
+        assert_matches(ours == action, np.mean(theirs == action), np.std(theirs == action) / 4000**0.5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", sampled(CONTINUOUS, "distrax.ClippedNormal"))
+def test_a_real_action_has_the_distribution_of_its_own_sample(name):
+    ours = played(CONTINUOUS[name], je.Box(-9.0, 9.0, (2,)), rescale=False)
+    assert scipy.stats.ks_2samp(ours.sum(-1), own_samples(CONTINUOUS[name]).sum(-1)).pvalue > 1e-3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "output", [lambda x: distrax.EpsilonGreedy(x, 0.3), lambda x: [distrax.EpsilonGreedy(x[0], 0.3)] * 2]
+)
+def test_epsilon_greedy_choices_of_several_keep_to_their_own_masks(output):
+    actions = played(lambda: output(jnp.stack([VALUES] * 2)), je.MultiDiscrete((3, 3)), (MASK, jnp.ones(3, bool)))
+    assert_matches(actions[:, 0] == 2, 0.7 + 0.3 / 2)
+    assert_matches(actions[:, 1] == 1, 0.7 + 0.3 / 3)

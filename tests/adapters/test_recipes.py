@@ -26,7 +26,7 @@ IMPORTS, BRAX, REJAX, HAIKU, QMIX, PUREJAXRL = (code for code, _ in examples(PAG
 
 
 def follow(recipe, **names):
-    assert len([line for line in recipe.splitlines() if line]) <= 5
+    assert len([line for line in recipe.splitlines() if line]) <= 7
     exec(IMPORTS + recipe, names)
     return names["env"], names["agent"]
 
@@ -45,39 +45,39 @@ def gymnax_returns(env, policy, keys):
     return jax.jit(jax.vmap(episode))(keys)
 
 
-def test_a_brax_checkpoint(tmp_path):
-    from brax import envs
-    from brax.training import acting
-    from brax.training.acme import running_statistics
-    from brax.training.agents.ppo import checkpoint, networks
-
-    game = brax_slider()
-    network = networks.make_ppo_networks(2, 1, running_statistics.normalize)
-    seen = jax.random.normal(KEY, (50, 2)) * 3 + 5
-    statistics = running_statistics.update(running_statistics.init_state(jnp.zeros(2)), seen)
-    params = statistics, network.policy_network.init(KEY), network.value_network.init(KEY)
-    checkpoint.save(tmp_path, 1, params, checkpoint.network_config(2, 1, True, networks.make_ppo_networks))
-
-    make_policy = functools.partial(networks.make_inference_fn(network), deterministic=True)
-    evaluator = acting.Evaluator(envs.training.wrap(game, 12, 1), make_policy, 1, 12, 1, jax.random.PRNGKey(0))
-    expected = evaluator.run_evaluation(params, {})
-    env, agent = follow(BRAX, folder=next(tmp_path.glob("*1")), game=game, env=adapters.from_brax(game, max_steps=12))
-    result = je.evaluate(KEY, env, agent)
-    close(result.returns.item(), expected["eval/episode_reward"])
-    for name, values in result.metrics.items():
-        close(values.item(), expected[f"eval/episode_{name}"], err_msg=name)
+def replicated(tree, devices):
+    """brax's training needs `jax.device_put_replicated`, which the newest jax has dropped."""
+    return jax.tree.map(lambda leaf: jnp.stack([leaf] * len(devices)), tree)
 
 
-def test_rejax():
+@pytest.mark.parametrize(
+    "settings", [{}, pytest.param({"normalize_observations": True, "action_repeat": 3}, marks=pytest.mark.sweep)]
+)
+def test_a_brax_checkpoint(settings, tmp_path, monkeypatch):
+    from brax.envs.wrappers.training import EpisodeWrapper
+    from brax.training.agents.ppo import train
+
+    monkeypatch.setitem(vars(jax), "device_put_replicated", replicated)
+    sizes = {"episode_length": 12, "action_repeat": 1} | settings
+    found = train.train(brax_slider(), 20_000, **sizes, num_eval_envs=4000, save_checkpoint_path=str(tmp_path))[2]
+    env = adapters.from_brax(EpisodeWrapper(brax_slider(), 12, sizes["action_repeat"]))
+    env, agent = follow(BRAX, folder=max(tmp_path.iterdir()), game=brax_slider(), env=env)
+    result = je.evaluate(KEY, env, agent, num_runs=4000)
+    assert_matches(result.returns, found["eval/episode_reward"], found["eval/episode_reward_std"] / 4000**0.5)
+    close(result.metrics["alive"].mean(), found["eval/episode_alive"] * sizes["action_repeat"])
+
+
+@pytest.mark.parametrize("settings", [{}, pytest.param({"normalize_observations": True}, marks=pytest.mark.sweep)])
+def test_rejax(settings):
     import rejax
     from rejax.evaluate import evaluate as rejax_evaluate
 
-    algorithm = rejax.PPO.create(env="CartPole-v1", normalize_observations=True)
-    state = algorithm.init_state(jax.random.PRNGKey(0))
-    state = state.replace(obs_rms_state=state.obs_rms_state.replace(var=jnp.full(4, 1e-4)))
+    algorithm = rejax.PPO.create(env="Pendulum-v1", total_timesteps=8192, eval_freq=8192, **settings)
+    algorithm = algorithm.replace(eval_callback=lambda *arguments: 0)
+    state = jax.jit(algorithm.train)(jax.random.PRNGKey(0))[0]
     env, agent = follow(REJAX, algorithm=algorithm, train_state=state)
-    _, expected = rejax_evaluate(algorithm.make_act(state), KEY, algorithm.env, algorithm.env_params, 4000)
-    assert_matches(je.evaluate(KEY, env, agent, num_runs=4000).returns, expected.mean(), expected.std() / 4000**0.5)
+    _, expected = rejax_evaluate(algorithm.make_act(state), KEY, algorithm.env, algorithm.env_params, 1000)
+    assert_matches(je.evaluate(KEY, env, agent, num_runs=1000).returns, expected.mean(), expected.std() / 1000**0.5)
 
 
 def test_haiku():
@@ -134,7 +134,7 @@ class ContinuousActorCritic(nn.Module):
 
 
 def test_purejaxrls_normalised_observations():
-    network, mean, variance = ContinuousActorCritic(), jnp.array([0.3, 0.01]), jnp.array([0.1, 1e-3])
+    network, mean, variance = ContinuousActorCritic(), jnp.array([0.3, 0.01, 0]), jnp.array([0.1, 0.2, 4])
     params, statistics = network.init(KEY, mean), types.SimpleNamespace(mean=mean[None], var=variance[None])
     env, agent = follow(PUREJAXRL, network=network, params=params, statistics=statistics)
     result, keys = evaluate(env, agent, num_runs=4)

@@ -43,3 +43,11 @@ def test_overlapping_groups_repeat_a_member():
 def test_bad_pools(build, message):
     with pytest.raises((ValueError, TypeError), match=message):
         build()
+
+
+def test_a_list_or_flags_give_a_pool_and_a_pool_can_be_regrouped():
+    pool = je.Pool.of({"a": Constant(1), "b": je.RandomAgent(), "c": Constant(3)}, labels=[7, 8, 9])
+    for part in (pool[[0, -1]], pool[["a", "c"]], pool[np.array([0, 2])], pool[np.array([True, False, True])]):
+        assert (part.names, part.labels.tolist(), part[1].action) == (("a", "c"), [7, 9], 3)
+    regrouped = je.Pool.of(pool, group="train")
+    assert (regrouped.names, regrouped.groups, regrouped.labels.tolist()) == (pool.names, ("train",) * 3, [7, 8, 9])

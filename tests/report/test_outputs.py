@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import struct
+import types
 from xml.etree import ElementTree
 
 import matplotlib
@@ -126,7 +127,33 @@ def wandb_records(path):
             pieces = b""
 
 
+def test_wandb_in_shared_mode(result):
+    rows = []
+
+    class Shared:
+        """Such a run needs a server, and has no step."""
+
+        settings = types.SimpleNamespace(mode="shared")
+        log = rows.append
+
+        def define_metric(self, name, **options):
+            pass
+
+    for turn in (1, 2):
+        result.log(Shared(), turn)
+    assert [row["eval/train_step"] for row in rows] == [1, 2]
+
+
+def test_marl_eval_is_given_no_name_that_it_would_drop(result, tmp_path):
+    metrics = dict.fromkeys(("discounted_return", "win_rate"), result.returns)
+    je.report.save_marl_eval(tmp_path / "a.json", {"ours": result.replace(metrics=metrics)})
+    written = json.loads((tmp_path / "a.json").read_text())["Echo"]["対戦"]["ours"]["run_0"]["absolute_metrics"]
+    assert list(written) == ["return", "discounted-return", "win_rate"]
+    assert je.load_study(tmp_path / "a.json", metric="discounted_return").methods == ("ours",)
+
+
 @pytest.mark.slow
+@pytest.mark.oldest
 def test_wandb(result, tmp_path, monkeypatch):
     for name in ("DIR", "CACHE_DIR", "CONFIG_DIR", "DATA_DIR"):
         monkeypatch.setenv(f"WANDB_{name}", str(tmp_path))
@@ -148,14 +175,16 @@ def test_wandb(result, tmp_path, monkeypatch):
             run.log({"before": 1}, step=turn)
             result.log(run, turn)
         result.log(run, 14)
+        result.log(run, 14)
+        run.log({"after": 1}, step=13)
     wandb.teardown()
     records = list(wandb_records(next(tmp_path.rglob("*.wandb"))))
     rows = [
         {item.key or "/".join(item.nested_key): json.loads(item.value_json) for item in record.history.item}
         for record in records
     ]
-    assert [row["eval/train_step"] for row in rows if "eval/reward" in row] == [1, 2, 10, 11, 12, 13, 14]
-    assert [sum(name in row for row in rows) for name in ("before", "other/reward", "after")] == [4, 2, 2]
+    assert [row["eval/train_step"] for row in rows if "eval/reward" in row] == [1, 2, 10, 11, 12, 13, 14, 14]
+    assert [sum(name in row for row in rows) for name in ("before", "other/reward", "after")] == [4, 2, 3]
     assert sum("loss" in row for row in rows) == sum("speed" in row for row in rows) == 2
     assert_logged(next(row for row in rows if "eval/reward" in row))
     assert {record.metric.step_metric for record in records if record.metric.name == "eval/reward"} == {

@@ -20,7 +20,7 @@ def test_returns_relative_to_a_case():
     result = result_of(RETURNS, names=["0.2", "nominal", "0.1", "0.4"]).relative_to("nominal")
     assert_mean_interval(result.select(opponent="0.4").interval(), (RETURNS[3] - RETURNS[1]).mean(1))
     assert str(result.select(opponent="nominal").interval()) == "0 [0, 0] (no spread)"
-    assert "less that of nominal" in str(result)
+    assert "differences from nominal" in str(result)
     (line,) = report.plot_sweep(result, [0.2, 0, 0.1, 0.4], ax=Figure().subplots()).lines
     assert_allclose(
         line.get_xydata().T, [[0, 0.1, 0.2, 0.4], (RETURNS - RETURNS[1]).mean((1, 2))[[1, 2, 0, 3]]], atol=1e-6
@@ -42,7 +42,7 @@ def test_invalid_episodes_are_the_worst_and_then_the_lowest():
     returns[1, 2, 0], returns[0, 1, 1], returns[1, 0, 1] = -5, np.nan, -1
     result = result_of(returns, {"speed": -np.arange(12.0).reshape(2, 3, 2)})
     assert result.worst(4) == [(0, 1, 1), (1, 2, 0), (1, 0, 1), (0, 0, 0)]
-    assert result.worst(2, "speed") == [(0, 1, 1), (1, 2, 1)]
+    assert result.worst(2, "speed", higher_is_better=True) == [(0, 1, 1), (1, 2, 1)]
     assert len(result.worst(100)) == 12
     with pytest.raises(ValueError, match="with select"):
         je.stack([result], "seed").worst()
@@ -73,8 +73,6 @@ def test_a_sweep_along_an_axis_has_the_mean_over_all_cases():
 @pytest.mark.slow
 def test_a_sweep_that_mixes_strength_with_something_else_is_refused():
     sweep = [wrappers.random_actions(kuhn.KuhnPoker(), chance, seats=0) for chance in (0, 1)]
-    with pytest.raises(ValueError, match="spared in some cases"):
-        je.evaluate(KEY, sweep, kuhn.nash(), kuhn.nash(), seat="all")
     with pytest.raises(ValueError, match="Each strength met another opponent"):
         report.plot_sweep(je.evaluate(KEY, sweep, kuhn.nash(), kuhn.eval_pool()[:2]), [0, 1])
 

@@ -152,6 +152,8 @@ class GymnaxEnv(AdaptedEnv):
     def _draw(self, inner: Any) -> Any:
         if derives_from(self.game, "craftax"):
             renderer = import_library(f"{type(inner).__module__.rpartition('.')[0]}.renderer")
+            if hasattr(renderer, "render_craftax_pixels"):  # Before Craftax 1.6.1.
+                return renderer.render_craftax_pixels(inner, 16)
             return renderer.make_craftax_pixel_renderer(16)(inner)
         return self.game.render(inner, self.params) if hasattr(self.game, "render") else None
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 
 from jaxeval import Discrete, Env, Outcome
@@ -93,6 +94,7 @@ class PgxEnv(AdaptedEnv):
     turn: Callable[[Any, jax.Array], Any] | None = struct.field(pytree_node=False)
     num_players: int
     max_steps: int
+    bounds_hold_midway = True  # The games that have bounds pay only at the end.
 
     @property
     def library_name(self) -> str:
@@ -138,9 +140,14 @@ class PgxEnv(AdaptedEnv):
     def render_text(self, state: PgxState) -> str:
         """pgx draws only SVG, so this is the state's own fields, with a board in its rows."""
         inner, rows = state.inner, jax.eval_shape(self.library_state, state).observation.shape[:2]
-        own = {"current_player": inner.current_player, "rewards": inner.rewards}
-        own |= {name.lstrip("_"): x for name, x in vars(inner).items() if name.startswith("_") and x is not None}
-        return fields_as_text(jax.tree.map(lambda x: x.reshape(rows) if x.shape == (math.prod(rows),) else x, own))
+        players, is_over = np.asarray(state.players), inner.terminated | inner.truncated
+        lines = ["The game is over." if is_over else f"Seat {np.argmax(players == inner.current_player)} is to move."]
+        lines.append(f"rewards by seat: {np.asarray(inner.rewards)[players]}")
+        if self.num_players > 1:
+            lines.append(f"pgx's player ids by seat, which its fields below may go by: {players}")
+        own = {name.lstrip("_"): x for name, x in vars(inner).items() if name.startswith("_") and x is not None}
+        as_board = jax.tree.map(lambda x: x.reshape(rows) if x.shape == (math.prod(rows),) else x, own)
+        return "\n".join([*lines, fields_as_text(as_board)])
 
     def render_rgb(self, state: PgxState) -> Any:
         raise Unsupported("pgx draws only SVG. Use report.save_svg, or --svg on the command line.")

@@ -16,13 +16,16 @@ from jaxeval.adapters.games.snapshots import Snapshot, copied
 
 
 @without_checks()
-def from_xminigrid(game: Any, params: Any = None, *, benchmark: Any = None, **changes: Any) -> Env | Pool:
+def from_xminigrid(
+    game: Any, params: Any = None, *, benchmark: Any = None, group: Any = None, **changes: Any
+) -> Env | Pool:
     """Adapts an XLand-MiniGrid environment, or makes one by name. With a `benchmark`, it is a pool of tasks.
 
     Args:
         game: an environment or its id. Wrappers that change the observation stay; those that reset are left out.
         params: what `xminigrid.make` gave with the environment. By name, its own.
         benchmark: an `xminigrid.benchmarks.Benchmark`, with a task for each of its rule sets.
+        group: the group of those tasks, such as "train"; or one for each.
         **changes: fields of `params` to replace, such as `max_steps=100`.
     """
     if isinstance(game, str):
@@ -35,7 +38,7 @@ def from_xminigrid(game: Any, params: Any = None, *, benchmark: Any = None, **ch
         raise BadType("An XLand-MiniGrid environment does not know its size. Pass the params that came with it.")
     env = XLandEnv(snapshot, params.replace(**changes)).adapted()
     if benchmark is None:
-        return env
+        return env if group is None else Pool.of([env], group=group)
     if not (hasattr(benchmark, "get_ruleset") and hasattr(params, "ruleset")):
         raise BadType(
             "benchmark takes what xminigrid.load_benchmark returns, for an XLand-MiniGrid-... environment. "
@@ -45,7 +48,7 @@ def from_xminigrid(game: Any, params: Any = None, *, benchmark: Any = None, **ch
     def task(index: jax.Array) -> Env:
         return env.replace(params=env.params.replace(ruleset=benchmark.get_ruleset(index)))
 
-    return Pool.stacked(jax.vmap(task)(jnp.arange(benchmark.num_rulesets())))
+    return Pool.stacked(jax.vmap(task)(jnp.arange(benchmark.num_rulesets())), group=group)
 
 
 @functools.cache

@@ -18,15 +18,23 @@ from jaxeval._random import uniform
 _FEW_ACTIONS = 24
 
 
-@functools.partial(jax.jit, static_argnames="greedy")  # Every evaluation traces its policies again, but not this.
-def choose(key: jax.Array, logits: jax.Array, legal_actions: Any, greedy: bool, epsilon: Any) -> Decision:
-    """Takes `[n]` logits. With an `epsilon`, it plays the best action, or with that chance any legal one."""
+# Every evaluation traces its policies again, but not this.
+@functools.partial(jax.jit, static_argnames=("greedy", "draws_ties"))
+def choose(
+    key: jax.Array, logits: jax.Array, legal_actions: Any, greedy: bool, epsilon: Any, draws_ties: bool = False
+) -> Decision:
+    """Takes `[n]` logits. With an `epsilon`, it plays the best action, or with that chance any legal one.
+
+    Of equal best ones it takes the first, as `argmax` does; or if it `draws_ties`, any, as distrax does.
+    """
     logits = logits.astype(jnp.float64 if logits.dtype == jnp.float64 else jnp.float32)
     masked = jnp.where(legal_actions, logits, -jnp.inf)
     action = jnp.argmax(masked) if greedy or epsilon is not None else _sample(key, masked)
     # argmax would quietly pick some action. An impossible one makes the episode invalid instead.
     usable = ~jnp.any(jnp.isnan(logits)) & jnp.any(masked > -jnp.inf)
     if epsilon is not None:
+        if draws_ties:
+            action = Discrete(len(logits)).sample(jax.random.fold_in(key, 2), masked == masked.max())
         explores = uniform(jax.random.fold_in(key, 0), jnp.float32) < epsilon
         action = jnp.where(explores, Discrete(len(logits)).sample(key, legal_actions), action)
         usable &= (epsilon >= 0) & (epsilon <= 1)
@@ -34,7 +42,13 @@ def choose(key: jax.Array, logits: jax.Array, legal_actions: Any, greedy: bool, 
 
 
 def choose_each(
-    key: jax.Array, logits: Any, space: MultiDiscrete, legal_actions: Any, greedy: bool, epsilon: Any
+    key: jax.Array,
+    logits: Any,
+    space: MultiDiscrete,
+    legal_actions: Any,
+    greedy: bool,
+    epsilon: Any,
+    draws_ties: bool = False,
 ) -> Decision:
     """Takes the logits of each choice, as a sequence, as rows or end to end; or those of all combinations."""
     sizes, is_joint = space.sizes, not isinstance(legal_actions, tuple)
@@ -54,13 +68,19 @@ def choose_each(
         )
     if each is not None and not is_joint:
         keys = jax.random.split(key, len(sizes))
-        apart = [choose(*given, greedy, epsilon) for given in zip(keys, each, legal_actions, strict=True)]
+        epsilons = epsilon if isinstance(epsilon, list) else [epsilon] * len(sizes)
+        apart = [
+            choose(own_key, own, legal, greedy, own_epsilon, draws_ties)
+            for own_key, own, legal, own_epsilon in zip(keys, each, legal_actions, epsilons, strict=True)
+        ]
         return Decision(
             jnp.stack([one.action for one in apart]), {"logits": tuple(one.extras["logits"] for one in apart)}
         )
+    if isinstance(epsilon, list):
+        raise BadValue("The game masks combinations of choices, so it needs one epsilon-greedy choice among those.")
     table = logits if each is None else _combined(jnp.add, each)
     legal = legal_actions if is_joint else _combined(jnp.logical_and, legal_actions)
-    made = choose(key, jnp.ravel(table), legal.ravel(), greedy, epsilon)
+    made = choose(key, jnp.ravel(table), legal.ravel(), greedy, epsilon, draws_ties)
     action = jnp.where(made.action < 0, -1, jnp.stack(jnp.unravel_index(made.action, sizes)))
     return Decision(action, {"logits": made.extras["logits"].reshape(sizes)})
 

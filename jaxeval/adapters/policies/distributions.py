@@ -64,6 +64,8 @@ def _outcomes_and_logits(distribution: Any) -> tuple[jax.Array, jax.Array] | Non
 @without_checks()
 def _is_continuous(distribution: Any) -> bool:
     """Counts may come as floats, but then no gradient flows through a draw."""
+    if _is(distribution, "Quantized"):
+        return False
     reparameterized = str(getattr(distribution, "reparameterization_type", "FULLY"))
     return jnp.issubdtype(distribution.dtype, jnp.floating) and "FULLY" in reparameterized
 
@@ -82,8 +84,16 @@ def _has_mode_of_its_own(distribution: Any) -> bool:
     return False
 
 
-def values_and_epsilon(distribution: Any) -> tuple[jax.Array, Any] | None:
-    """Opens an epsilon-greedy choice, whose probabilities would not tell the best of the legal actions."""
+def values_and_epsilon(distribution: Any) -> tuple[Any, Any] | None:
+    """Opens an epsilon-greedy choice, whose probabilities would not tell the best of the legal actions.
+
+    Several give two lists.
+    """
+    if isinstance(distribution, tuple | list):
+        each = [found for found in map(values_and_epsilon, distribution) if found is not None]
+        return ([one[0] for one in each], [one[1] for one in each]) if 0 < len(each) == len(distribution) else None
+    if _is(distribution, "Independent"):
+        return values_and_epsilon(distribution.distribution)
     if derives_from(distribution, "distrax") and _is(distribution, "EpsilonGreedy", "Greedy"):
         return distribution.preferences, getattr(distribution, "epsilon", 0.0)
     return None

@@ -58,8 +58,13 @@ def _decide(key: jax.Array, output: Any, space: Any, legal_actions: Any, manner:
         return _decide_each(key, output, space, legal_actions, manner)
     if isinstance(space, Box):
         return _in_box(key, output, space, manner)
-    if is_distribution(output) and (opened := distributions.values_and_epsilon(output)) is not None:
-        output, manner = _unbatched(opened[0], 1), manner._replace(epsilon=None if manner.greedy else opened[1])
+    if (opened := distributions.values_and_epsilon(output)) is not None:
+        values, epsilon = opened[0], None if manner.greedy else opened[1]
+        values = [_unbatched(one, 1) for one in values] if isinstance(values, list) else _unbatched(values, 1)
+        if isinstance(space, MultiDiscrete):
+            return choose_each(key, values, space, legal_actions, manner.greedy, epsilon, draws_ties=True)
+        values = _require_shape("values", values, (space.n,))
+        return choose(key, values, legal_actions, manner.greedy, epsilon, draws_ties=True)
     if isinstance(space, Discrete) and is_distribution(output) and distributions.logits_of(output) is None:
         return _given_legal(key, output, space, legal_actions, manner)
     if isinstance(space, MultiDiscrete) and isinstance(output, tuple | list):

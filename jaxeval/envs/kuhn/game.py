@@ -56,6 +56,7 @@ class KuhnPoker(Env):
     num_players = 2
     max_steps = 3
     return_bounds = (-2, 2)
+    bounds_hold_midway = True
 
     def reset(self, key: jax.Array) -> KuhnState:
         deal = (6 * _random.uniform(key)).astype(jnp.int32)  # One draw, where randint makes four.

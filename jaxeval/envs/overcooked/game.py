@@ -106,6 +106,8 @@ class Overcooked(Env):
     def max_steps(self) -> int:
         return self.horizon
 
+    bounds_hold_midway = True
+
     @property
     def return_bounds(self) -> tuple[jax.Array, jax.Array]:
         """Every pot cooks without a pause, and all that lies about or is held at the start is a soup."""
