@@ -19,6 +19,7 @@ _OTHER_ADAPTERS = {
     "equinox": "from_function",
     "flax.linen": "from_linen",
     "flax.nnx": "from_nnx",
+    "torch.nn": "from_torch",
 }
 _PACKAGES = {"playground": "mujoco_playground"}
 

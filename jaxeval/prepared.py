@@ -75,6 +75,8 @@ class Evaluation:
             raise BadType(f"There is no option {min(unknown)!r}. Those of evaluate are {', '.join(sorted(_OPTIONS))}.")
         with naming(pairing.given), allowing_nans(), _for_tracing(mesh):
             job = with_picker(make_job(key, pairing, is_recording(record), **options), record)
+        if mesh is not None and job.calls_python:
+            raise BadValue("A policy in Python runs on one host, for one batch at a time. Leave out mesh.")
         cases, tasks = pairing.cases, job.tasks
         if len(tasks.kinds) > 1:
             cases = dataclasses.replace(cases, task_kinds=tuple(tasks.kinds[kind].index for kind in tasks.kind_of))
@@ -85,7 +87,7 @@ class Evaluation:
         with without_checks():
             on_devices = job if self._mesh is None else on_mesh(job, self._mesh)
             with own_mesh(on_devices):
-                fields = play(on_devices)
+                fields = play(on_devices, self.cases)
             with _for_tracing(self._mesh):
                 fields["digests"] = digests_of(job, self.protocol.versions) if digests is None else digests
         is_traced = not is_concrete(job.first_run)

@@ -32,11 +32,22 @@ def run(blocks, capsys):
         assert not shown or without_figures(printed) == without_figures(shown)
 
 
+def needs_torch(page):
+    return any("import torch" in code for code, _ in examples(page))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if examples(page) and page.name not in TESTED_APART], ids=lambda page: page.name
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=[pytest.mark.torch] * needs_torch(page))
+        for page in PAGES
+        if examples(page) and page.name not in TESTED_APART
+    ],
 )
 def test_examples(page, tmp_path, monkeypatch, capsys):
+    if needs_torch(page):
+        pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
     run(examples(page), capsys)
 

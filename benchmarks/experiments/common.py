@@ -70,7 +70,8 @@ class Case:
 
         errors, widths = np.abs(estimate - trial.truth), high - low
         ideal = np.quantile(errors.reshape(len(low), -1).max(1) if trial.together else errors, 0.95)
-        found = coverage(low, high), np.isnan(low).mean(), np.nanmedian(widths) / (2 * ideal)
+        width = np.nanmedian(widths)
+        found = coverage(low, high), np.isnan(low).mean(), 1.0 if width == ideal == 0 else width / (2 * ideal)
         if trial.peer is None:
             return Figures(*found, np.nan, np.nan)
         peer_low, peer_high = np.asarray(trial.peer, float)

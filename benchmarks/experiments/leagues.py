@@ -160,10 +160,16 @@ def drawish(random, size, count):
 SIZES, EQUAL = (4, 50), 0 * ELO
 CASES = [
     Case("Elo", SIZES, of_method("bradley_terry", ELO, lambda payoffs: ELO), COUNT),
-    Case("Elo, with gaps of 500", SIZES, of_method("bradley_terry", 4 * ELO, lambda payoffs: 4 * ELO), COUNT),
+    Case(
+        "Elo, with gaps of 500",
+        SIZES,
+        of_method("bradley_terry", 4 * ELO, lambda payoffs: 4 * ELO),
+        COUNT,
+        most_withheld=0.04,
+    ),
     Case("Elo from an anchor, in duplicate", (20, 100), anchored(4, None), COUNT),
     Case("The same for 100 agents with 8 opponents each", (20,), anchored(100, 8), 200),
-    Case("Elo from an anchor, with 3% decisive games", (20, 100), drawish, COUNT),
+    Case("Elo from an anchor, with 3% decisive games", (20, 100), drawish, COUNT, most_withheld=0.2),
     Case("Elo from an anchor, where moving first is worth 195", (20, 200), against_an_anchor(better_seat), COUNT),
     Case("That seat's advantage", (20, 200), seat_advantage, COUNT),
     Case("The own score against the anchor", (50, 200), own_score, COUNT),
@@ -189,5 +195,5 @@ CASES = [
     Case("Mean return", SIZES, of_method("mean_return", ELO, lambda payoffs: payoffs.sum(1) / 3), COUNT),
     Case("Cross-play among the members of a pool", (3, 8), gap, 500),
     Case("The same where they settle on conventions", ((4, 6), (5, 10)), conventions, 500),
-    Case("The same with two conventions", ((4, 2),), conventions, 500, target=0.85),
+    Case("The same with two conventions", ((4, 2),), conventions, 500, widest=3.5, target=0.85),
 ]

@@ -9,6 +9,7 @@ _MODULES = (
     "library_games",
     "sweeps",
     "kuhn",
+    "python_policies",
     "overcooked",
     "po_overcooked",
     "predator_prey",

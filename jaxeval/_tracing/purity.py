@@ -63,7 +63,7 @@ class Watch:
 _WAYS_OUT = (
     "It is traced, not run at each step, so every game would get the outcome of that one call. Draw from the JAX key, "
     "which from_function passes with takes_key=True, and keep counters in the memory or the state. For a policy that "
-    "has to run in Python, call it through jax.pure_callback."
+    "has to run in Python, use jaxeval.adapters.from_python."
 )
 
 

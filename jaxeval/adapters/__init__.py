@@ -10,9 +10,13 @@ from jaxeval.adapters.games.playground_env import from_playground
 from jaxeval.adapters.games.xminigrid_env import from_xminigrid
 from jaxeval.adapters.policies.agents import from_function, from_linen, from_nnx
 from jaxeval.adapters.policies.policy import Gaussian
+from jaxeval.adapters.policies.python import from_python
+from jaxeval.adapters.policies.pytorch import from_torch
+from jaxeval.adapters.policies.seats import by_seat
 
 __all__ = [
     "Gaussian",
+    "by_seat",
     "from_brax",
     "from_function",
     "from_gymnax",
@@ -23,5 +27,7 @@ __all__ = [
     "from_nnx",
     "from_pgx",
     "from_playground",
+    "from_python",
+    "from_torch",
     "from_xminigrid",
 ]

@@ -6,10 +6,11 @@ from typing import Any
 
 import jax
 
-from jaxeval import HistorySpec
+from jaxeval import Agent, HistorySpec
 from jaxeval._errors import BadType, BadValue
 from jaxeval._io import archive
 from jaxeval._io.archive import Kind
+from jaxeval.adapters.policies.seats import BySeat
 from jaxeval.baselines.embedding import EmbeddingAgent
 from jaxeval.baselines.generalists import Generalist, RecurrentGeneralist
 from jaxeval.baselines.learner import Learner
@@ -30,24 +31,27 @@ SCHEMA = {
         f"{_SHARED} num_tasks unknown_tasks latent_size embedding_widths window policy_ent_coeff inference_ce_coeff "
         "encoder_ent_coeff",
     ),
+    "BySeat": Kind(BySeat, "agents"),
     "HistorySpec": Kind(HistorySpec, "num_episodes when_full record drop_ratio drop_metric last_episode_only last_obs"),
 }
 _AGENTS = (PaceAgent, Generalist, RecurrentGeneralist, EmbeddingAgent)
-_FORMAT = archive.Format("agent", SCHEMA)
+_FORMAT = archive.Format("agent", SCHEMA, migrations=(lambda tree: tree,))  # Version 2 only adds kinds.
 _WEIGHTS = Path(__file__).with_name("weights")
 
 
-def save_agent(path: str | os.PathLike[str], agent: Learner, *, origin: str = "") -> None:
+def save_agent(path: str | os.PathLike[str], agent: Agent, *, origin: str = "") -> None:
     """Writes the architecture, the weights and a note on their `origin` to one `.npz` file, atomically."""
-    if type(agent) not in _AGENTS:
+    for other in (type(one).__name__ for one in _learners(agent) if type(one) not in _AGENTS):
         names = ", ".join(cls.__name__ for cls in _AGENTS)
-        raise BadType(f"save_agent takes one of {names}, got {type(agent).__name__}. Save other weights with orbax.")
+        raise BadType(
+            f"save_agent takes one of {names}, or by_seat of those. Got {other}. Save other weights with orbax."
+        )
     content = {"agent": agent, "origin": origin}
     _check(content)
     archive.write(path, _FORMAT, content)
 
 
-def load_agent(path: str | os.PathLike[str]) -> Learner:
+def load_agent(path: str | os.PathLike[str]) -> Any:
     """Reads what `save_agent` wrote."""
     return archive.read(path, _FORMAT, _check)["agent"]
 
@@ -69,9 +73,16 @@ def origin_of(name_or_path: str | os.PathLike[str]) -> str:
     return archive.read(path, _FORMAT, _check)["origin"]
 
 
-def _check(content: Any) -> None:
-    agent = content["agent"]
+def _learners(agent: Any) -> list[Any]:
+    return [one for one in agent.agents if one is not None] if isinstance(agent, BySeat) else [agent]
 
+
+def _check(content: Any) -> None:
+    for agent in _learners(content["agent"]) or [None]:
+        _check_weights(agent)
+
+
+def _check_weights(agent: Any) -> None:
     def shapes(params: Any) -> dict[str, tuple[int, ...]]:
         return {jax.tree_util.keystr(path): leaf.shape for path, leaf in jax.tree.leaves_with_path(params)}
 

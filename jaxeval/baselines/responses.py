@@ -9,13 +9,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxeval import Agent, Decision, HistorySpec, Pool, Result, TimeStep, evaluate
+from jaxeval import Agent, Pool, Result, evaluate
 from jaxeval._arguments import is_int, positive_int, runs_on_host
 from jaxeval._errors import BadType, BadValue
 from jaxeval._io.table import ShownAsTable, Table
 from jaxeval._pools import in_one_order, kinds_of, pooled
 from jaxeval._tracing.checks import allowing_nans
 from jaxeval._tracing.programs import call_as_it_is
+from jaxeval.adapters.policies.seats import BySeat
 from jaxeval.baselines.learner import Learner
 from jaxeval.baselines.ppo import PPO
 from jaxeval.baselines.training import train
@@ -57,30 +58,11 @@ class BestResponses(ShownAsTable):
         return dataclasses.replace(table, notes=(*table.notes, note))
 
 
-class BySeat(Agent):
-    """Plays the agent of whichever seat it is in. They are of one class."""
-
-    agents: tuple[Learner, ...]
-
-    @property
-    def memory_span(self) -> str:
-        return self.agents[0].memory_span
-
-    def init(self, key: jax.Array, seat: int = 0) -> Any:
-        return self.agents[seat].init(key)
-
-    def act(self, key: jax.Array, memory: Any, timestep: TimeStep) -> tuple[Decision, Any]:
-        return self.agents[timestep.seat].act(key, memory, timestep)
-
-    def finish(self, memory: Any, timestep: TimeStep) -> Any:
-        return self.agents[timestep.seat].finish(memory, timestep)
-
-
 @allowing_nans()
 def best_responses(
     key: jax.Array,
     env: Any,
-    agent: Learner,
+    agent: Agent,
     opponents: Any,
     ppo: PPO,
     *,
@@ -94,7 +76,8 @@ def best_responses(
     Args:
         key: the source of all randomness.
         env: the game, or a pool of tasks.
-        agent: where each training starts, such as `Generalist.create(key, env)`.
+        agent: where each training starts, such as `Generalist.create(key, env)`; or `adapters.by_seat` of such
+            agents, where the seats differ.
         opponents: a pool, one member, or None for a game of one player.
         ppo: the settings of each training. Its runs are those against one member.
         seat: the specialists' seat. With "all", each is trained for every seat apart.
@@ -104,12 +87,11 @@ def best_responses(
     env, opponents = given["env"], given["opponents"]
     if not runs_on_host(key, env, agent, opponents, ppo):
         raise BadType("best_responses runs on the host. Call it outside jit and vmap, or map train over the members.")
-    if not isinstance(agent, Learner) or not isinstance(ppo, PPO):
+    starts = filter(None, agent.agents) if isinstance(agent, BySeat) else [agent]
+    if not all(isinstance(one, Learner) for one in starts) or not isinstance(ppo, PPO):
         raise BadType("best_responses takes an agent of jaxeval.baselines to start from, and a PPO.")
     if isinstance(opponents, str) or not (is_int(seat) or seat == "all"):
         raise BadValue("best_responses takes fixed opponents, and one seat or 'all'. Pass an agent, not 'self'.")
-    if seat == "all" and isinstance(agent.history_spec, HistorySpec):
-        raise BadValue("An agent with a history is trained for one seat. Give seat=0, then the others in turn.")
     num_runs = None if num_runs is None else positive_int("num_runs", num_runs)
 
     def play(key: jax.Array, agents: Any, num_runs: int) -> Result:
@@ -153,7 +135,7 @@ def best_responses(
     return BestResponses(agents, result, result.scores().mean(0), bound, log)
 
 
-def _train_all(key: jax.Array, kinds: Any, agent: Learner, ppo: PPO, seats: tuple[int, ...]) -> tuple[Any, Any]:
+def _train_all(key: jax.Array, kinds: Any, agent: Any, ppo: PPO, seats: tuple[int, ...]) -> tuple[Any, Any]:
     """Returns each seat's `[member]` agents, and the `[case, update]` log. A member is (index, game, opponents)."""
     order = jnp.argsort(jnp.concatenate([kind[0] for kind in kinds]))
 
@@ -161,7 +143,12 @@ def _train_all(key: jax.Array, kinds: Any, agent: Learner, ppo: PPO, seats: tupl
         def respond(member: Any) -> Any:
             index, env, opponents = member
             return train(
-                jax.random.fold_in(jax.random.fold_in(key, seat), index), env, agent, opponents, ppo, seat=seat
+                jax.random.fold_in(jax.random.fold_in(key, seat), index),
+                env,
+                agent._in_seat(seat),
+                opponents,
+                ppo,
+                seat=seat,
             )
 
         return jax.tree.map(lambda *leaves: jnp.concatenate(leaves)[order], *map(jax.vmap(respond), kinds))

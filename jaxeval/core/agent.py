@@ -42,10 +42,16 @@ class TimeStep(struct.PyTreeNode):
     history: History | None = None
     state: PyTree = None
     action_space: Space = None
+    _site: Any = None  # For a policy in Python: whether this call counts, and where it comes from.
+
+    @property
+    def _site_for_python(self) -> Any:
+        """To read it so tells the evaluator that the agent's policy runs on the host."""
+        return self._site
 
     def __getattribute__(self, name: str) -> Any:
         # An agent that never looks at its seat is traced once for all seats.
-        if name in ("seat", "__dict__") and (looks := looks_at_seat.get(None)) is not None:
+        if name in ("seat", "__dict__", "_site_for_python") and (looks := looks_at_seat.get(None)) is not None:
             looks.append(name)
         return object.__getattribute__(self, name)
 
@@ -108,6 +114,10 @@ class Agent(struct.PyTreeNode):
         settle_fields(cls, "memory_span", "history_spec", "sees_state", "steps_off_turn")
         super().__init_subclass__(**kwargs)
         settle_class(cls)
+
+    def _in_seat(self, seat: int) -> "Agent":
+        """Returns the agent that plays there."""
+        return self
 
     def init(self, key: jax.Array) -> PyTree:
         """Returns fresh memory; by default, none. Declare it as `init(self, key, seat)` to be told the seat."""

@@ -11,6 +11,7 @@ import numpy as np
 from flax import struct
 
 from jaxeval._errors import BadType, BadValue
+from jaxeval._tracing import host_calls
 from jaxeval._tracing.programs import Outline, Program, traced
 from jaxeval.core import spaces, trees
 from jaxeval.core.action_checks import check_action
@@ -48,6 +49,7 @@ class AgentShapes:
         summary: what its history caches for an episode.
         finishes: whether `finish` can change the memory.
         knows_seat: whether it has looked at its seat.
+        calls_python: whether its policy runs on the host.
     """
 
     memory: Shapes = dataclasses.field(compare=False)
@@ -55,6 +57,7 @@ class AgentShapes:
     summary: Shapes = dataclasses.field(compare=False)
     finishes: bool
     knows_seat: bool
+    calls_python: bool = False
 
 
 class TracedAgent(struct.PyTreeNode):
@@ -97,10 +100,10 @@ def trace_agent(
     is_stacked: bool = False,
 ) -> TracedAgent:
     """Returns `agent` without its weights, or refuses it. A `history` takes the place of the one that it asks for."""
-    _check_settings(agent)
-    spec = history.spec if isinstance(history, History) else history or agent.history_spec
-    steps_off_turn = None if agent.steps_off_turn is None else bool(agent.steps_off_turn)
-    settings = AgentSettings(type(agent).__name__, agent.memory_span, spec, bool(agent.sees_state), steps_off_turn)
+    _check_settings(own := agent._in_seat(seat))
+    spec = history.spec if isinstance(history, History) else history or own.history_spec
+    steps_off_turn = None if own.steps_off_turn is None else bool(own.steps_off_turn)
+    settings = AgentSettings(type(agent).__name__, own.memory_span, spec, bool(own.sees_state), steps_off_turn)
     given = Outline.of(history, skip_axes=history.num_finished.ndim) if isinstance(history, History) else None
     key_shape = jax.ShapeDtypeStruct((), key.dtype)
     return Subject.of(agent, is_stacked).inspect(_trace_agent, settings, key_shape, game, seat, given)
@@ -124,6 +127,7 @@ def _trace_agent(
         history=history,
         state=bare_state(game.state) if settings.sees_state else None,
         action_space=space,
+        _site=jax.ShapeDtypeStruct((host_calls.SITE_SIZE,), jnp.int32),
     )
     finishes, looks = False, list[str]()
 
@@ -133,18 +137,20 @@ def _trace_agent(
         watching = looks_at_seat.set(looks)
         try:
             with calling(f"{name}.{method}", obs=seen.obs, memory=memory):
-                returned = getattr(agent, method)(*keys, memory, seen)
+                returned = getattr(agent._in_seat(seat), method)(*keys, memory, seen)
             jax.tree.leaves(returned)  # To hand the time step on is to look at it.
             return returned
         finally:
             looks_at_seat.reset(watching)
 
     def init(agent: Agent, key: jax.Array) -> PyTree:
+        if (own := agent._in_seat(seat)) is not agent:
+            looks.append("seat")
         with calling(f"{name}.init"):
-            if "seat" not in inspect.signature(agent.init).parameters:
-                return agent.init(key)
+            if "seat" not in inspect.signature(own.init).parameters:
+                return own.init(key)
             looks.append("init")
-            return agent.init(key, seat=seat)  # type: ignore[call-arg]
+            return own.init(key, seat=seat)  # type: ignore[call-arg]
 
     def act(agent: Agent, key: jax.Array, memory: PyTree, seen: TimeStep) -> tuple[Decision, PyTree]:
         returned = call(agent, "act", key, memory=memory, seen=seen)
@@ -171,7 +177,9 @@ def _trace_agent(
     updates = {f"{name}.act": after_acting, f"{name}.finish": after_finishing}
     memory, (programs["act"], programs["finish"]) = settle("memory", "init", programs["init"].shapes, updates)
     summary = programs["summarize"].shapes if history is not None else ()
-    shapes = AgentShapes(memory, strong(programs["act"].shapes[0].extras), summary, finishes, bool(looks))
+    shapes = AgentShapes(
+        memory, strong(programs["act"].shapes[0].extras), summary, finishes, bool(looks), "_site_for_python" in looks
+    )
     return TracedAgent(programs, settings, shapes)
 
 
@@ -188,7 +196,7 @@ def _trace_history(
 
     def summarize(agent: Agent, records: PyTree, valid: jax.Array) -> PyTree:
         with calling(f"{subject.name}.summarize", records=records):
-            return agent.summarize(records, valid)
+            return agent._in_seat(seat).summarize(records, valid)
 
     program = subject.trace(summarize, records, jax.ShapeDtypeStruct((length,), jnp.bool_))
 

@@ -7,6 +7,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import jax
 from jax.extend.core import Literal
 
 from jaxeval._tracing.programs import Program
@@ -64,5 +65,10 @@ def calling(method: str, **given: PyTree) -> Iterator[None]:
         yield
     except Exception as error:
         shapes = ", ".join(f"{name} {trees.describe(value)}" for name, value in given.items())
+        if isinstance(error, jax.errors.JAXTypeError) or "Tracer" in str(error):
+            error.add_note(
+                "The code is traced, so it has to be written in JAX. A policy in NumPy, PyTorch or plain Python runs "
+                "through jaxeval.adapters.from_python or from_torch."
+            )
         error.add_note(f"jaxeval called {method} for one game{f', with {shapes}' if given else ''}.")
         raise

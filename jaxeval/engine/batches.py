@@ -58,12 +58,24 @@ def _play_loop(piece: Piece, plan: Plan, index: int, carried: PyTree, report: Re
         rows, columns = _items(case_spans, case_span, size.num_cases), _items(run_spans, run_span, size.num_runs)
         first_case = cohort.cases[rows[0]]
 
-        def play_case(row: jax.Array) -> PyTree:
+        # A policy in Python must not be asked about a game twice, so there the repeats are neither played nor written.
+        are_new = (
+            [_are_new(case_spans, case_span, len(rows)), _are_new(run_spans, run_span, len(columns))]
+            if job.calls_python
+            else None
+        )
+
+        def play_case(case: tuple[jax.Array, Any]) -> PyTree:
+            row, is_new = case
             lane = Lane.of(job, cohort, cohort.cases[row], like=first_case)
 
             def start(number: jax.Array) -> RunState:
                 earlier = trees.take(carried[index], (places[row], columns[number])) if resumes else None
-                return lane.skip_to(lane.begin_run(piece.runs[columns[number]]), piece.first_episode, earlier)
+                run = lane.skip_to(lane.begin_run(piece.runs[columns[number]]), piece.first_episode, earlier)
+                if are_new is None:
+                    return run
+                site = is_new & are_new[1][number], lane.case, job.token, index, piece.runs[0]
+                return run.replace(site=jnp.stack([jnp.int32(one) for one in site]))
 
             def close(run: RunState) -> dict[str, Any]:
                 return lane.run_entries(run) | ({"carried": {index: lane.kept(run)}} if resumes else {})
@@ -77,10 +89,13 @@ def _play_loop(piece: Piece, plan: Plan, index: int, carried: PyTree, report: Re
             return entries | {"invalid": entries["invalid"] > 0}, run_entries | {"faults": faults}
 
         def write(whole: jax.Array, part: jax.Array) -> jax.Array:
-            at = whole.at[places[rows][:, None], columns]
-            return at.set(part, unique_indices=size.num_cases <= min(sizes), mode="promise_in_bounds")
+            if are_new is not None:
+                at = jnp.where(are_new[0], places[rows], len(whole)), jnp.where(are_new[1], columns, whole.shape[1])
+                return whole.at[at[0][:, None], at[1][None]].set(part, mode="drop")
+            spot = whole.at[places[rows][:, None], columns]
+            return spot.set(part, unique_indices=size.num_cases <= min(sizes), mode="promise_in_bounds")
 
-        played = trees.map_over(play_case, rows)
+        played = trees.map_over(play_case, (rows, are_new and are_new[0]))
         is_whole = len(job.cohorts) == num_batches == 1
         return played if is_whole else trees.merge(write, result, played)
 
@@ -107,3 +122,10 @@ def _items(spans: np.ndarray, index: Any, length: int) -> jax.Array:
         return jnp.arange(length, dtype=jnp.int32)
     first, last = jnp.asarray(spans)[index]
     return jnp.minimum(first + jnp.arange(length, dtype=jnp.int32), last)
+
+
+def _are_new(spans: np.ndarray, index: Any, length: int) -> jax.Array:
+    """Returns `[length]` flags of the items of a span that are no repeats."""
+    first, last, last_before = jnp.asarray(np.c_[spans, np.r_[-1, spans[:-1, 1]]], jnp.int32)[index]
+    items = first + jnp.arange(length, dtype=jnp.int32)
+    return (items > last_before) & (items <= last)

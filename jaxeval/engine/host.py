@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxeval._io.progress import progress_bar
+from jaxeval._tracing import host_calls
 from jaxeval.core import trees
 from jaxeval.core.trees import PyTree
 from jaxeval.engine.batches import play_in_batches
@@ -90,6 +91,8 @@ def play_in_pieces(job: Job, plan: Plan) -> dict[str, Any]:
                 future.result()
         finally:
             stop.set()
+            if job.token is not None:
+                host_calls.stop(int(job.token))
     is_committed = any(leaf.committed for leaf in jax.tree.leaves(on_device))
     fields = jax.device_put(entries | run_entries, job.device if is_committed else None)
     return jax.tree.map(_with_keys, fields, entry_shapes | run_shapes) | {"return_bounds": futures[0].result()}

@@ -57,6 +57,7 @@ class Job(struct.PyTreeNode):
         pool_size: the opponents that switching picks from. They are the first members; in a cross-play, the first row.
         device: where it runs, or the first device of the mesh.
         platform: that device's, such as "cpu".
+        token: that of this play in `host_calls`, if some policy runs in Python.
     """
 
     key: jax.Array
@@ -83,6 +84,11 @@ class Job(struct.PyTreeNode):
     device: Any = struct.field(pytree_node=False)
     platform: str = struct.field(pytree_node=False)
     mesh: Mesh | None = struct.field(pytree_node=False, default=None)
+    token: Any = None
+
+    @property
+    def calls_python(self) -> bool:
+        return any(kind.calls_python for kind in (*self.agents.kinds, *self.opponents.kinds))
 
     @property
     def num_cases(self) -> int:

@@ -13,6 +13,7 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 
+from jaxeval._tracing.host_calls import ANYWHERE, IS_ASKED
 from jaxeval.core import spaces, trees
 from jaxeval.core.agent import Decision
 from jaxeval.core.env import Outcome
@@ -87,7 +88,8 @@ class Lane:
             one.begin_run(_given_history(job, one.seat, self.case, run) if index < self.team_size else None)
             for index, one in enumerate(self.players)
         )
-        return RunState(streams, met, jnp.int32(0), trees.zeros(self.shapes.state), players)
+        site = jnp.asarray(ANYWHERE) if job.calls_python else None
+        return RunState(streams, met, jnp.int32(0), trees.zeros(self.shapes.state), players, site)
 
     def begin_episode(self, run: RunState) -> EpisodeState:
         """Seats the opponents, refreshes memory and resets the game."""
@@ -136,7 +138,14 @@ class Lane:
             (jnp.stack(sums), self.scorer.final_metrics(score, state.num_steps)),
         )
         players = tuple(
-            player.end_episode(own, state.seen_by(player.seat), run.episode, returns, metrics)
+            player.end_episode(
+                own,
+                state.seen_by(player.seat),
+                run.episode,
+                returns,
+                metrics,
+                run.site_if(~jnp.any(state.alive) & player.active),
+            )
             for player, own in zip(self.seated(state), run.players, strict=True)
         )
 
@@ -196,7 +205,7 @@ class Lane:
             time=jnp.int32(0),
             num_steps=jnp.int32(0),
             last_seen=(run.game,) * blank.terminated.size if blank.terminated.ndim and self._shows_end else (),
-            alive=~blank.terminated,
+            alive=~blank.terminated if run.site is None else ~blank.terminated & (run.site[IS_ASKED] > 0),
             terminated=blank.terminated,
             fault=fault,
             score=self.scorer.start(),
@@ -310,7 +319,7 @@ class Lane:
         def decide(takes_new: Any, before: tuple[Decision, PyTree]) -> tuple[Decision, PyTree]:
             no_decision, old = before
             key = key_for(run.streams, Purpose.ACT, run.episode, state.time, seat=player.seat)
-            decision, new = player.agent.act(key, old, player.timestep(own, run.game, run.episode))
+            decision, new = player.agent.act(key, old, player.timestep(own, run.game, run.episode, run.site_if(runs)))
             return trees.select(moves, decision, no_decision), trees.select(takes_new, new, old)
 
         # Only on a CPU do these branches pay. Elsewhere a branch on data is a round trip to the host.

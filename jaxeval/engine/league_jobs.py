@@ -27,13 +27,20 @@ def jobs_of_pairs(
         columns: likewise, its opponent.
         keyed_as: likewise, the index that its keys come from, in every seat.
     """
-    size = min(max(tuning.GAMES_IN_A_LEAGUE_JOB // job.num_runs, 1), tuning.MOST_PAIRS_IN_A_LEAGUE_JOB)
-    members = np.arange(size, dtype=np.int32)
+    usual_size = min(max(tuning.GAMES_IN_A_LEAGUE_JOB // job.num_runs, 1), tuning.MOST_PAIRS_IN_A_LEAGUE_JOB)
     all_agents, all_opponents = jax.device_get((job.agents, job.opponents))  # Gathering on the host compiles nothing.
     kinds = all_agents.kind_of[rows] * len(all_opponents.kinds) + all_opponents.kind_of[columns]
     by_kind = (np.flatnonzero(kinds == kind) for kind in np.unique(kinds))
-    batches = [alike[start : start + size] for alike in by_kind for start in range(0, len(alike), size)]
+
+    def size_for(pair: int) -> int:
+        """A policy in Python is spared the padding."""
+        players = zip((all_agents, all_opponents), (rows[pair], columns[pair]), strict=True)
+        return 1 if any(party.kinds[party.kind_of[one]].calls_python for party, one in players) else usual_size
+
+    batches = [batch for alike in by_kind for batch in np.split(alike, range(0, len(alike), size_for(alike[0]))[1:])]
     for positions in sorted(batches, key=min):
+        size = size_for(positions[0])
+        members = np.arange(size, dtype=np.int32)
         padded = positions.take(members, mode="clip")
         agents = _gathered(all_agents, rows[padded], can_share(job))
         opponents = _gathered(all_opponents, columns[padded], can_share(job))

@@ -62,6 +62,11 @@ class Kind(struct.PyTreeNode):
         """Of a kind of task, for what is the same whichever team plays."""
         return self.roles[ANY_TEAM]
 
+    @property
+    def calls_python(self) -> bool:
+        """Of a kind of agent."""
+        return any(agent.shapes.calls_python for agent in self.roles.values())
+
 
 class Party(struct.PyTreeNode):
     """The tasks, the agents or the opponents: the kinds of a pool, or one member that every case shares.

@@ -66,7 +66,12 @@ def _make_plan(job: Job, most_workers: int) -> Plan:
     else:
         batch_size = job.batch_size // num_workers
 
-    if most_workers and (job.progress or num_workers > 1 or work > tuning.WORK_OF_A_PIECE):
+    if most_workers and job.calls_python:
+        # A thread plays it, so that it can be interrupted. No two pieces overlap, and each has whole runs.
+        most_pieces = _FEWEST_PROGRESS_UPDATES if job.progress else num_workers
+        grid = Grid(1, next(count for count in range(most_pieces, 0, -1) if job.num_runs % count == 0))
+        num_episodes = job.num_episodes
+    elif most_workers and (job.progress or num_workers > 1 or work > tuning.WORK_OF_A_PIECE):
         num_pieces = max(math.ceil(work / tuning.WORK_OF_A_PIECE), _FEWEST_PROGRESS_UPDATES if job.progress else 1)
         # A piece with fewer games than a batch would be slower, so beyond that it is the episodes that are cut.
         places_per_worker = math.ceil(min(num_pieces, num_games / batch_size) / num_workers)

@@ -5,9 +5,11 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxeval._arguments import is_concrete
 from jaxeval._io.progress import show_progress
+from jaxeval._tracing import host_calls
 from jaxeval._tracing.checks import without_checks
 from jaxeval.engine import budget, tuning
 from jaxeval.engine.batches import play_in_batches
@@ -16,12 +18,16 @@ from jaxeval.engine.job import Job
 from jaxeval.engine.mesh import on_each_device
 from jaxeval.engine.pieces import Piece
 from jaxeval.engine.plan import Plan, make_plan
+from jaxeval.results.protocol import Cases
 
 _MOST_PROGRESS_UPDATES = 200
 
 
-def play(job: Job) -> dict[str, Any]:
-    """Returns the fields of the `Result` that come from play."""
+def play(job: Job, cases: Cases) -> dict[str, Any]:
+    """Returns the fields of the `Result` that come from play. An error from a policy in Python names its case."""
+    if job.calls_python and job.token is None:
+        with host_calls.watching(cases.titles) as token:
+            return jax.block_until_ready(play(job.replace(token=np.int32(token)), cases))
     plan = make_plan(job, _most_workers(job))
     fields = play_in_pieces(job, plan) if plan.num_workers else play_as_one_program(job, plan)
     return fields | {"known_metrics": plan.known_metrics}

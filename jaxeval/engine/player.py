@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
+from jaxeval._tracing import host_calls
 from jaxeval.core import spaces, trees
 from jaxeval.core.agent import Decision, TimeStep
 from jaxeval.core.history import History, HistorySpec
@@ -93,7 +94,7 @@ class Player:
         memory = fresh if self.settings.memory_span == "episode" else trees.select(arrives, fresh, own.memory)
         return self._before_any_step(memory, own.history)
 
-    def timestep(self, own: PlayerState, state: PyTree, episode: jax.Array) -> TimeStep:
+    def timestep(self, own: PlayerState, state: PyTree, episode: jax.Array, site: Any = None) -> TimeStep:
         return TimeStep(
             obs=self.env.observe(state, self.seat),
             legal_actions=self.env.legal_actions(state, self.seat),
@@ -105,6 +106,7 @@ class Player:
             history=own.history,
             state=bare_state(state) if self.settings.sees_state else None,
             action_space=self.env.action_space(self.seat),
+            _site=host_calls.ANYWHERE if site is None else site,
         )
 
     def before_step(self, own: PlayerState, moves: list[jax.Array]) -> PlayerState:
@@ -135,13 +137,19 @@ class Player:
         )
 
     def end_episode(
-        self, own: PlayerState, state: PyTree, episode: jax.Array, returns: jax.Array, metrics: dict[str, jax.Array]
+        self,
+        own: PlayerState,
+        state: PyTree,
+        episode: jax.Array,
+        returns: jax.Array,
+        metrics: dict[str, jax.Array],
+        site: Any,
     ) -> PlayerState:
         """Ends an episode in order: the last records, the agent's `finish`, overflow, the reward-drop rule."""
         if self._writer is not None and own.history is not None and own.draft is not None:
             last_obs = self.env.observe(state, self.seat)
             own = own.replace(history=self._writer.end(own.history, own.draft, last_obs))
-        memory = self.agent.finish(own.memory, self.timestep(own, state, episode))
+        memory = self.agent.finish(own.memory, self.timestep(own, state, episode, site))
         history = own.history
         if history is not None:
             score = returns[self.seat] if history.spec.drop_metric is None else metrics[history.spec.drop_metric]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax
 from flax import struct
 
+from jaxeval._tracing.host_calls import IS_ASKED
 from jaxeval.core.agent import Decision
 from jaxeval.core.traced_agent import TracedAgent
 from jaxeval.core.trees import PyTree
@@ -22,6 +23,8 @@ class RunState(struct.PyTreeNode):
         episode: the index of the episode that is being played, or is next.
         game: the state of the game.
         players: in the order of `Lane.players`.
+        site: if some policy runs in Python, the `TimeStep._site` of the run. One that only pads a batch is not asked,
+            and is over at once.
     """
 
     streams: Streams
@@ -29,6 +32,10 @@ class RunState(struct.PyTreeNode):
     episode: jax.Array
     game: PyTree
     players: tuple[PlayerState, ...]
+    site: jax.Array | None = None
+
+    def site_if(self, is_asked: jax.Array) -> jax.Array | None:
+        return None if self.site is None else self.site.at[IS_ASKED].multiply(is_asked.astype(self.site.dtype))
 
 
 class EpisodeState(struct.PyTreeNode):

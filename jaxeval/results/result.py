@@ -23,7 +23,7 @@ from jaxeval.results.logs import figures_to_log
 from jaxeval.results.notes import episode_notes
 from jaxeval.results.protocol import Seat
 from jaxeval.results.scores import Metric, arranged, overall, scores_of, values_of
-from jaxeval.results.tables import Rows, episodes_frame
+from jaxeval.results.tables import Rows, columns_of, episodes_frame
 from jaxeval.results.tails import tails_table
 from jaxeval.stats.scores import CHECKPOINT, SEED
 from jaxeval.stats.summary import summarize
@@ -260,7 +260,8 @@ class Result(ResultFields):
         """Returns the mean return of each case, group and seat and of the pool; or of each entry of the further axes.
 
         Args:
-            metrics: further columns, each as for `scores`. In a dict, the keys are their headers.
+            metrics: further columns, each as for `scores`. In a dict, the keys are their headers. One with a number for
+                each seat gets a column for each.
             yardsticks: known values to show, by name: one number, or one for each case.
             population: as for `interval`, in the rows that sum up several members.
             confidence: the level of the intervals.
@@ -269,7 +270,8 @@ class Result(ResultFields):
         listed: Any = [metrics] if isinstance(metrics, str) or getattr(metrics, "ndim", 0) >= 3 else metrics
         if not isinstance(listed, Mapping):
             listed = {one if isinstance(one, str) else f"metric {i}": one for i, one in enumerate(listed, start=1)}
-        figures = [(name, [(self, scores_of(self, one))]) for name, one in [("return", None), *listed.items()]]
+        by_name = [(name, scores_of(self, one)) for name, one in [("return", None), *listed.items()]]
+        figures = [(header, [(self, part)]) for name, scores in by_name for header, part in columns_of(name, scores)]
         arrays = {name: one for name, one in listed.items() if not isinstance(one, str)}
         return Rows(self, population, confidence).table(figures, yardsticks or {}, episode_notes(self, arrays))
 

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     import pandas
 
 
+_MOST_COLUMNS_OF_A_METRIC = 12
+
 Figure: TypeAlias = Sequence[tuple[ResultFields, Scores]]
 """What a column shows: the scores of one result, or those of the first of two minus those of the second."""
 
@@ -146,6 +148,16 @@ def spread_notes(header: str, interval: Interval, entry: str = "row") -> list[st
         where = counted(count, entry)
         notes.append(f"No spread: {header} never varied in {where}. Without bounds on it, there is no interval.")
     return notes
+
+
+def columns_of(header: str, scores: Scores) -> list[tuple[str, Scores]]:
+    """Splits a metric that has a few numbers an episode, such as one for each seat."""
+    shape = scores.values.shape[len(scores.axes) :]
+    if len(shape) != 1 or shape[0] > _MOST_COLUMNS_OF_A_METRIC:
+        return [(header, scores)]
+    bounds = scores.bounds * np.ones(shape, np.float32)
+    parts = (dataclasses.replace(scores, values=scores.values[..., i], bounds=bounds[..., i]) for i in range(shape[0]))
+    return [(f"{header}[{index}]", part) for index, part in enumerate(parts)]
 
 
 def episodes_frame(result: ResultFields) -> "pandas.DataFrame":

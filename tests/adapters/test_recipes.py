@@ -13,6 +13,7 @@ import pytest
 
 import jaxeval as je
 from jaxeval import adapters
+from jaxeval.envs import overcooked
 from tests.adapters.library_loops import close
 from tests.adapters.own_games import brax_slider
 from tests.adapters.test_own_policies import ScannedGRU, evaluate
@@ -22,11 +23,11 @@ from tests.test_docs import examples
 pytestmark = pytest.mark.slow
 
 PAGE = Path(__file__).parents[2] / "docs" / "guides" / "recipes.md"
-IMPORTS, BRAX, REJAX, HAIKU, QMIX, PUREJAXRL = (code for code, _ in examples(PAGE))
+IMPORTS, BRAX, REJAX, HAIKU, QMIX, PUREJAXRL, _, OVERCOOKED_AI = (code for code, _ in examples(PAGE))
 
 
 def follow(recipe, **names):
-    assert len([line for line in recipe.splitlines() if line]) <= 7
+    assert len([line for line in recipe.splitlines() if line]) <= 8
     exec(IMPORTS + recipe, names)
     return names["env"], names["agent"]
 
@@ -144,3 +145,24 @@ def test_purejaxrls_normalised_observations():
 
     np.testing.assert_allclose(result.returns.ravel(), gymnax_returns(env, policy, keys[:, 0]), rtol=1e-2)
     assert np.abs(result.trajectory[1]).max() == 1
+
+
+def test_an_agent_of_overcooked_ai(monkeypatch):
+    from tests.envs.overcooked import original
+
+    monkeypatch.setattr(np, "Inf", np.inf, raising=False)
+    evaluator = original.benchmarking.AgentEvaluator.from_layout_name({"layout_name": "cramped_room"}, {"horizon": 120})
+    mdp, planners = evaluator.env.mdp, original.planners
+    manager = planners.MediumLevelActionManager(mdp, planners.NO_COUNTERS_PARAMS)
+    greedy = functools.partial(original.agent.GreedyHumanModel, manager, auto_unstuck=False)
+    plan = functools.partial(original.agent.FixedPlanAgent, [(0, 1), (0, 0), (0, -1)] * 30)
+    expected = evaluator.evaluate_agent_pair(
+        original.agent.AgentPair(greedy(), plan()), 1, info=False, native_eval=True
+    )
+
+    env = overcooked.Overcooked.from_layout("cramped_room", horizon=120)
+    pair = (follow(OVERCOOKED_AI, make_agent=make, mdp=mdp, env=env)[1] for make in (greedy, plan))
+    result = je.evaluate(KEY, env, *pair, num_runs=2, num_episodes=2, record=True)
+    assert expected["ep_returns"][0] > 0
+    for game in overcooked.Trajectory.from_result(result):
+        assert [tuple(original.ACTIONS[one] for one in joint) for joint in game.actions] == [*expected["ep_actions"][0]]

@@ -263,7 +263,7 @@ def test_a_callback_that_must_compile_again_is_named():
 def test_under_the_next_defaults_of_jax(monkeypatch):
     for name in ("JAX_CUSTOM_JVP3", "JAX_CUSTOM_VJP3", "JAX_REMAT3"):
         monkeypatch.setenv(name, "1")
-    chosen = ["-k", "rules or derivative", "-n", "0", "-p", "no:cacheprovider"]
+    chosen = ["-k", "rules or derivative", "-m", "", "-n", "0", "-p", "no:cacheprovider"]
     done = subprocess.run([sys.executable, "-m", "pytest", __file__, *chosen], capture_output=True, text=True)
     assert "4 passed" in done.stdout, done.stdout
 

@@ -175,7 +175,7 @@ def test_runs_are_paired_where_all_seeds_share_a_key():
 def test_the_agents_of_a_pool_can_be_the_seeds():
     agents = {"s1": Constant(1), "s2": Constant(2), "s3": Constant(3)}
     alone = je.evaluate(KEY, Counter(length=1), agents, num_runs=2)
-    assert "these very agents" in str(alone)
+    assert "not variation between training seeds" in str(alone)
     crossed = je.cross_play(KEY, Echo(length=1), agents, {"a": Constant(7), "b": Constant(9)}, seat="all", num_runs=2)
     for result in (alone.with_axes("seed"), crossed.with_axes("seed")):
         assert result.axis_labels == {"seed": ("s1", "s2", "s3")}

@@ -47,7 +47,7 @@ def from_function(
         policy: a function of one observation, without batch axes.
         params: its weights, if it takes them as its first argument.
         takes_key: whether it takes a key, after the weights.
-        **options: those below, which `from_linen` and `from_nnx` take too.
+        **options: those below, which the other adapters take too.
 
     Other Parameters:
         greedy (bool): plays the best legal action, or the mode, in place of a sample.
@@ -79,6 +79,8 @@ def from_function(
         raise BadType(f"from_function takes a function, got {type(policy).__name__}.")
     if (adapter := adapter_for(policy)) == "from_linen" and policy.scope is None:  # type: ignore[attr-defined]
         raise BadType(f"{type(policy).__name__} is a linen module. Use from_linen(module, params).")
+    if adapter == "from_torch":
+        raise BadType(f"{type(policy).__name__} is a PyTorch module. Use from_torch(module).")
     if adapter == "from_function":
         params = (policy,) if params is None else (policy, params)
         policy = call_module
@@ -137,7 +139,7 @@ def from_nnx(module: Any, *, method: str | None = None, **options: Unpack[AgentO
     return _agent(weights, CallNnx(graph, structure, method), options)
 
 
-def _agent(params: Any, network: Callable[..., Any], options: AgentOptions) -> Agent:
+def checked_options(options: AgentOptions) -> AgentOptions:
     if unknown := options.keys() - AgentOptions.__annotations__.keys():
         raise BadType(
             f"There is no option {min(unknown)!r}. The options are {', '.join(AgentOptions.__annotations__)}. "
@@ -150,7 +152,11 @@ def _agent(params: Any, network: Callable[..., Any], options: AgentOptions) -> A
         if not 0 <= float(epsilon) <= 1:
             raise BadValue(f"epsilon is a chance from 0 to 1, got {epsilon}.")
         options["epsilon"] = float(epsilon)
-    memory = options.get("memory")
+    return options
+
+
+def _agent(params: Any, network: Callable[..., Any], options: AgentOptions) -> Agent:
+    memory = checked_options(options).get("memory")
     if callable(memory) and jax.tree_util.all_leaves([memory]):
         return SeatedPolicyAgent(params, network, **options | {"memory": ()}, memory_of_seat=memory)
     return PolicyAgent(params, network, **options)
@@ -186,7 +192,7 @@ class PolicyAgent(Agent):
         state, output = self._step(jax.random.fold_in(key, 2**31), memory[0] if self.step_at_end else memory, timestep)
         if self.outputs is not None:
             output = self.outputs(output)
-        decision = decide(key, output, timestep, self.greedy, self.epsilon, self.rescale, self.clip)
+        decision = self._decision(key, output, timestep)
         return decision, (state, jax.random.fold_in(key, 2**31 + 1)) if self.step_at_end else state
 
     def finish(self, memory: Any, timestep: TimeStep) -> Any:
@@ -194,6 +200,9 @@ class PolicyAgent(Agent):
             return memory
         key, next_key = jax.random.split(memory[1])
         return self._step(key, memory[0], timestep)[0], next_key
+
+    def _decision(self, key: jax.Array, output: Any, timestep: TimeStep) -> Decision:
+        return decide(key, output, timestep, self.greedy, self.epsilon, self.rescale, self.clip)
 
     def _step(self, key: jax.Array, state: Any, timestep: TimeStep) -> tuple[Any, Any]:
         policy, memory = functools.partial(self.network, self.params, key), [state] * (self.memory is not None)

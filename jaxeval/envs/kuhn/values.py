@@ -6,9 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxeval import Pool
+from jaxeval import Agent, Pool
 from jaxeval._errors import BadType, BadValue
-from jaxeval._pools import Members, kinds_of
+from jaxeval._pools import Members, kinds_of, pooled
+from jaxeval.envs.kuhn.reading import strategy_of
 from jaxeval.envs.kuhn.strategies import Strategy
 
 _WINS = np.sign(np.subtract.outer(np.arange(3), np.arange(3))).astype(np.float32)  # [first card, second card]
@@ -40,8 +41,15 @@ def best_response_value(opponents: Strategy | Members, seat: int = 0) -> jax.Arr
     return expected_return(best_response(opponents), opponents, seat)
 
 
-def exploitability(strategy: Strategy | Members) -> jax.Array:
-    """Returns what a best response earns against `strategy`, averaged over both seats; 0 at an equilibrium."""
+def exploitability(strategy: Agent | Members) -> jax.Array:
+    """Returns what a best response earns against `strategy`, averaged over both seats; 0 at an equilibrium.
+
+    It may be any agent without memory, or a pool of those. Where an agent's chances do not follow from its logits, they
+    come from a million draws each, which leaves an error of about 0.001.
+    """
+    if not all(isinstance(kind, Strategy) for kind in kinds_of(strategy, "The argument")):
+        given = pooled(strategy, "The argument")
+        strategy = [strategy_of(one) for one in given] if isinstance(given, Pool) else strategy_of(given)
     return (best_response_value(strategy, 0) + best_response_value(strategy, 1)) / 2
 
 
