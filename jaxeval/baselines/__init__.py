@@ -1,7 +1,7 @@
 """Reference agents, the PPO that trains them, and trained weights."""
 
 from jaxeval.baselines.embedding import EmbeddingAgent
-from jaxeval.baselines.files import load_agent, origin_of, pretrained, save_agent
+from jaxeval.baselines.files import human_proxy, load_agent, origin_of, pretrained, save_agent
 from jaxeval.baselines.generalists import Generalist, RecurrentGeneralist
 from jaxeval.baselines.pace import PaceAgent
 from jaxeval.baselines.ppo import PPO
@@ -17,6 +17,7 @@ __all__ = [
     "RecurrentGeneralist",
     "Trained",
     "best_responses",
+    "human_proxy",
     "load_agent",
     "origin_of",
     "pretrained",

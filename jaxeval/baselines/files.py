@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import jax
 
@@ -10,11 +10,14 @@ from jaxeval import Agent, HistorySpec
 from jaxeval._errors import BadType, BadValue
 from jaxeval._io import archive
 from jaxeval._io.archive import Kind
+from jaxeval._io.inputs import brief
 from jaxeval.adapters.policies.seats import BySeat
+from jaxeval.baselines.clones import HumanClone
 from jaxeval.baselines.embedding import EmbeddingAgent
 from jaxeval.baselines.generalists import Generalist, RecurrentGeneralist
 from jaxeval.baselines.learner import Learner
 from jaxeval.baselines.pace import PaceAgent
+from jaxeval.envs.overcooked.layouts import current_name
 
 _SHARED = "params obs_size action_shape action_size widths activation greedy"
 # A change here is a new version: add a migration, and a file of that version to the tests.
@@ -31,12 +34,14 @@ SCHEMA = {
         f"{_SHARED} num_tasks unknown_tasks latent_size embedding_widths window policy_ent_coeff inference_ce_coeff "
         "encoder_ent_coeff",
     ),
+    "HumanClone": Kind(HumanClone, "params layout widths unsticks"),
     "BySeat": Kind(BySeat, "agents"),
     "HistorySpec": Kind(HistorySpec, "num_episodes when_full record drop_ratio drop_metric last_episode_only last_obs"),
 }
-_AGENTS = (PaceAgent, Generalist, RecurrentGeneralist, EmbeddingAgent)
+_AGENTS = (PaceAgent, Generalist, RecurrentGeneralist, EmbeddingAgent, HumanClone)
 _FORMAT = archive.Format("agent", SCHEMA, migrations=(lambda tree: tree,))  # Version 2 only adds kinds.
 _WEIGHTS = Path(__file__).with_name("weights")
+_PEOPLE = Path(__file__).with_name("people")
 
 
 def save_agent(path: str | os.PathLike[str], agent: Agent, *, origin: str = "") -> None:
@@ -65,6 +70,24 @@ def pretrained(name: str) -> Learner:
     if name not in pretrained_names():
         raise BadValue(f"There is no pretrained agent {name!r}. Choose from {', '.join(pretrained_names())}.")
     return load_agent(_WEIGHTS / f"{name}.npz")
+
+
+def human_proxy(layout: str, *, half: Literal["test", "train"] = "test", unsticks: bool = True) -> Agent:
+    """Returns a clone of the people who played a classic kitchen of Overcooked for Carroll et al. (2019).
+
+    It plays only `Overcooked.from_layout(layout, old_dynamics=True)`, with either `observation`.
+
+    Args:
+        layout: one of the five classic kitchens.
+        half: "test" is the human proxy, for testing only. "train" is cloned from other people, to train with.
+        unsticks: the paper's rule: after three steps in one place and direction, it repeats none of their actions.
+    """
+    layouts = sorted(path.name.removesuffix("-test.npz") for path in _PEOPLE.glob("*-test.npz"))
+    if not isinstance(layout, str) or current_name(layout) not in layouts:
+        raise BadValue(f"People played the kitchens {', '.join(layouts)}. Name one of those, not {brief(layout)}.")
+    if half not in ("test", "train"):
+        raise BadValue(f"half must be 'test' or 'train', got {brief(half)}.")
+    return load_agent(_PEOPLE / f"{current_name(layout)}-{half}.npz").replace(unsticks=unsticks)
 
 
 def origin_of(name_or_path: str | os.PathLike[str]) -> str:

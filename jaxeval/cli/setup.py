@@ -57,7 +57,7 @@ class Setup:
 
     def __init__(self, flags: Flags) -> None:
         self.key = key_of(flags.seed)
-        self.flags, self.suite = flags, make_suite(flags.suite, flags.layout)
+        self.flags, self.suite = flags, make_suite(flags.suite, flags.layout, flags.pool)
         self.episodes = self.suite.episodes if flags.episodes is None else flags.episodes
         self.pool_name = name = flags.pool or next(iter(self.suite.pools))
         self.has_built_in_pool = spelling_of(name) in self.suite.pools

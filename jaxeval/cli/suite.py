@@ -27,7 +27,7 @@ class Suite:
 
     env: Env | Pool | None
     agents: Mapping[str, Callable[[Pool], Agent | Pool]]
-    pools: Mapping[str, Callable[[], Pool]]
+    pools: Mapping[str, Callable[[], Agent | Pool]]
     episodes: int
     runs: int
     recipe: recipes.Recipe

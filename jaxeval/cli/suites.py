@@ -1,24 +1,28 @@
 """The benchmarks that `jaxeval run` knows."""
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any, Literal
 
 import jax
 
 from jaxeval import Pool, RandomAgent
 from jaxeval._errors import BadValue
-from jaxeval.baselines import pretrained
+from jaxeval.baselines import human_proxy, pretrained
 from jaxeval.cli import families, recipes
-from jaxeval.cli.choices import choose
+from jaxeval.cli.choices import choose, spelling_of
 from jaxeval.cli.games import suite_of_game
 from jaxeval.cli.suite import Suite
 from jaxeval.envs import kuhn, overcooked, po_overcooked, point, predator_prey, rotated_point
 
+_HUMAN_POOLS: dict[str, Literal["test", "train"]] = {"human-proxy": "test", "human-clone": "train"}
 
-def make_suite(name: str, layout: str | None) -> Suite:
+
+def make_suite(name: str, layout: str | None, pool: str | None = None) -> Suite:
     make = None if ":" in name else choose("suite", name, _SUITES, ", or give library:name or module:factory")
-    if layout is not None and make is _overcooked:
-        return _overcooked(layout)
+    if make is _overcooked:
+        return _overcooked(layout or "cramped_room", has_people=spelling_of(pool or "") in _HUMAN_POOLS)
     if layout is not None:
         raise BadValue(f"--layout is for the overcooked suite, not for {name}.")
     return suite_of_game(name) if make is None else make()
@@ -56,8 +60,10 @@ def _kuhn() -> Suite:
     )
 
 
-def _overcooked(layout: str = "cramped_room") -> Suite:
-    env = overcooked.Overcooked.from_layout(layout)
+def _overcooked(layout: str = "cramped_room", has_people: bool = False) -> Suite:
+    """The clones of people know only the dynamics of 2019, so their pools bring those, and the title says so."""
+    rules: dict[str, Any] = {"old_dynamics": True} if has_people else {}
+    env = overcooked.Overcooked.from_layout(layout, **rules)
     if env.num_players == 1:
         raise BadValue(f"{layout} is for one player, but the suite pairs the agent with partners. Choose another.")
     return Suite(
@@ -72,11 +78,13 @@ def _overcooked(layout: str = "cramped_room") -> Suite:
             "test": overcooked.eval_pool,
             "train": overcooked.train_pool,
             "greedy": lambda: Pool.of({"greedy": overcooked.GreedyHuman()}),
+            **{name: functools.partial(human_proxy, layout, half=half) for name, half in _HUMAN_POOLS.items()},
         },
         episodes=1,
         runs=100,
         recipe=recipes.OVERCOOKED,
-        variant=f" {Path(layout).stem}",
+        variant=f" {Path(layout).stem}" + " with the dynamics of 2019" * has_people,
+        seat="all" if has_people else 0,
         family=families.COOKS,
     )
 

@@ -8,6 +8,7 @@ from flax import struct
 
 from jaxeval._errors import Unsupported
 from jaxeval.core import spaces
+from jaxeval.core.env import Env
 from jaxeval.core.history import History, HistorySpec
 from jaxeval.core.spaces import Space
 from jaxeval.core.static_fields import settle_class, settle_fields
@@ -118,6 +119,12 @@ class Agent(struct.PyTreeNode):
     def _in_seat(self, seat: int) -> "Agent":
         """Returns the agent that plays there."""
         return self
+
+    def check_game(self, env: Env) -> None:
+        """May raise for a game that the agent is not made for, before anything plays. By default, any will do.
+
+        It is asked about each game that it will meet, as that was passed. It must not depend on the agent's arrays.
+        """
 
     def init(self, key: jax.Array) -> PyTree:
         """Returns fresh memory; by default, none. Declare it as `init(self, key, seat)` to be told the seat."""

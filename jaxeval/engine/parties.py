@@ -13,10 +13,11 @@ import numpy as np
 from flax import struct
 
 from jaxeval._arguments import is_concrete
+from jaxeval.core.agent import Agent
 from jaxeval.core.history import History, HistorySpec
 from jaxeval.core.traced_agent import TracedAgent, trace_agent
 from jaxeval.core.traced_game import TracedGame, trace_game
-from jaxeval.core.trees import PyTree
+from jaxeval.core.trees import PyTree, take
 from jaxeval.core.wrapper import with_agent_seats
 from jaxeval.engine.pairing import Entrants, blamed
 
@@ -136,13 +137,15 @@ def trace_parties(
         kinds = []
         for index, stack in enumerate(players.stacks):
             line_up = stack if isinstance(stack, tuple) else (stack,)
-            meets_all = players.kind_of is None or len(games) == 1 or (switches and not is_team)
-            met = range(len(games)) if meets_all else np.unique(env_kinds[players.kind_of == index]).tolist()
+            meets_all = players.kind_of is None or not entrants[0].is_pool or (switches and not is_team)
+            members = slice(None) if meets_all else players.kind_of == index
+            met = range(len(games)) if meets_all or len(games) == 1 else np.unique(env_kinds[members]).tolist()
             roles = {}
             for role in _roles(met, teams, games[0].num_players, is_team):
                 agent = line_up[role.place if len(line_up) > 1 else 0]
                 given = history_of(history, role.seat) if is_team else None
                 with blamed(argument, index, role.seat):
+                    _offer_games(agent._in_seat(role.seat), entrants[0], members)
                     roles[role] = trace_player(agent, players.is_pool, role, given, is_team)
             kinds.append(Kind(tuple(map(jax.tree.leaves, line_up)), roles, None, index))
         return _party(players, kinds)
@@ -152,6 +155,15 @@ def trace_parties(
 
 def history_of(history: GivenHistory, seat: int) -> HistorySpec | History | None:
     return history.get(seat) if isinstance(history, dict) else history
+
+
+def _offer_games(agent: Agent, tasks: Entrants, members: Any) -> None:
+    if type(agent).check_game is Agent.check_game:
+        return
+    if not tasks.is_pool:
+        return agent.check_game(tasks.stacks[0])
+    for kind, row in zip(tasks.kind_of[members], tasks.row_of[members], strict=True):
+        agent.check_game(take(tasks.stacks[kind], row))
 
 
 def _trace_tasks(key: jax.Array, tasks: Entrants, teams: Sequence[tuple[int, ...]]) -> Party:

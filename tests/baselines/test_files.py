@@ -6,7 +6,7 @@ import pytest
 import jaxeval as je
 from jaxeval import baselines
 from jaxeval.baselines.files import pretrained_names
-from jaxeval.envs import kuhn, po_overcooked, predator_prey
+from jaxeval.envs import kuhn, overcooked, po_overcooked, predator_prey
 from tests.support import KEY
 
 # A PaceAgent for Kuhn poker whose weights are all 0, but for the actor's last bias, which makes it always bet.
@@ -19,6 +19,14 @@ def test_version_1_still_opens():
     assert (agent.widths, agent.history_spec.num_episodes, baselines.origin_of(AGENT_VERSION_1)) == ((2,), 3, "a note")
     always_folds = kuhn.opponent(*[0] * 6)
     np.testing.assert_array_equal(je.evaluate(KEY, kuhn.KuhnPoker(), agent, always_folds, num_runs=9).returns, 1)
+
+
+@pytest.mark.slow
+def test_version_2_still_opens():
+    """Its weights are 0 but for a last bias. A clone in seat 0 goes west, and a generalist in seat 1 south."""
+    agent, env = baselines.load_agent(AGENT_VERSION_1.with_stem("agent_version_2")), overcooked.Overcooked.from_layout
+    played = je.evaluate(KEY, env("cramped_room", old_dynamics=True, horizon=5), agent, "self", record=True)
+    assert [actions[0, 0, 0, :5].tolist() for actions in played.trajectory.actions] == [[3] * 5, [1] * 5]
 
 
 @pytest.mark.slow

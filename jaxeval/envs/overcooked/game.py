@@ -1,6 +1,6 @@
 """Overcooked as an environment."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from jaxeval import Discrete, Env, Outcome
+from jaxeval import Discrete, Env, Outcome, TimeStep
 from jaxeval._errors import BadValue
 from jaxeval._io.inputs import PathLike, as_chances, as_flag, as_list, as_number, as_whole, located, unknown
 from jaxeval.envs.overcooked import observations, pictures
@@ -138,6 +138,22 @@ class Overcooked(Env):
         if self.observation == "lossless":
             return observations.lossless(state, seat, self.horizon)
         raise BadValue(unknown("observation", self.observation, _OBSERVATIONS))
+
+    def encoding(self, observation: str) -> Callable[[TimeStep], jax.Array]:
+        """Returns the `inputs` for a policy that reads "features" or "lossless" planes, whichever the game shows.
+
+        Give its adapter `sees_state=True` too. Wrappers of observations do not reach it.
+        """
+        if observation not in _OBSERVATIONS:
+            raise BadValue(unknown("observation", observation, _OBSERVATIONS))
+        seeing = Overcooked(None, None, self.horizon, observation, self.num_pots)  # type: ignore[arg-type]
+
+        def inputs(timestep: TimeStep) -> jax.Array:
+            if timestep.state is None:
+                raise BadValue("An encoding is computed from the state. Give the adapter sees_state=True.")
+            return seeing.observe(timestep.state, timestep.seat)
+
+        return inputs
 
     def action_space(self, seat: int) -> Discrete:
         return Discrete(6)

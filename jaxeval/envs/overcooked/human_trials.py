@@ -23,8 +23,9 @@ from jaxeval.envs.overcooked.trajectories import Trajectory, stack_states
 _MAX_MEBIBYTES = 2048
 _IS_HUMAN = ("player_0_is_human", "player_1_is_human")
 _PLAYER_IDS = ("player_0_id", "player_1_id")
-_REQUIRED = ("state", "joint_action", "reward", "score", "layout", "layout_name", "trial_id", *_IS_HUMAN)
-_OPTIONAL = ("score_total", "cur_gameloop_total", *_PLAYER_IDS)
+_REQUIRED = ("state", "joint_action", "reward", "score", "layout", "layout_name")
+_OF_A_TRIAL = ("trial_id", *_IS_HUMAN)
+_OPTIONAL = (*_OF_A_TRIAL, "workerid_num", "score_total", "cur_gameloop_total", *_PLAYER_IDS)
 _REWARD_SCALE_2019 = 4  # A soup earned 5 points then, and pays 20 in the layouts.
 
 # A table repeats a few dozen joint actions.
@@ -40,7 +41,7 @@ def read_human_trials(
     orders, the row number as its timestep, and its rewards times 4, so that a soup pays 20 as it does in the game.
 
     Args:
-        table: the path of a CSV file, or a data frame.
+        table: the path of a CSV file, or a data frame, such as a half in the package `overcooked-ai`.
         layouts: a folder of `.layout` files, for the values and times of the kitchens that are not built in.
         check: whether to replay each trial.
         **overrides: keys of the layout, and `observation`, `num_pots` or `counter_goals`.
@@ -80,9 +81,16 @@ def cloning_data(trials: Sequence[Trajectory], observation: str = "features") ->
 def _by_trial(rows: Iterable[Row]) -> dict[str, list[Row]]:
     trials: dict[str, list[Row]] = {}
     for place, cells in rows:
-        if (trial_id := str(cells["trial_id"])) in ("", "nan", "None"):
-            raise BadValue(f"{place} has no trial_id. Fill it in, or delete the row.")
-        trials.setdefault(trial_id, []).append((place, cells))
+        column = "workerid_num" if "workerid_num" in cells and "trial_id" not in cells else "trial_id"
+        if column == "workerid_num":
+            # The halves of Carroll et al. have only games between people, and count other steps than their rows.
+            cells = dict.fromkeys(_IS_HUMAN, True) | cells | {"trial_id": f"{cells['layout_name']} {cells[column]}"}
+            cells.pop("cur_gameloop_total", None)
+        for missing in (name for name in _OF_A_TRIAL if name not in cells):
+            raise BadValue(f"The column {missing!r} is missing. It takes {', '.join(_OF_A_TRIAL)}; or workerid_num.")
+        if str(cells[column]) in ("", "nan", "None"):
+            raise BadValue(f"{place} has no {column}. Fill it in, or delete the row.")
+        trials.setdefault(str(cells["trial_id"]), []).append((place, cells))
     if not trials:
         raise BadValue("The table has no rows.")
     return trials
@@ -92,7 +100,7 @@ def _parse_trial(rows: list[Row], layouts: PathLike | None, overrides: Mapping[s
     described = []
     for place, cells in rows:
         with located(f"{place}, state"):
-            described.append(parse_json(cells["state"]) if isinstance(cells["state"], str) else cells["state"])
+            described.append(_state(cells["state"]))
             entry(described[-1], "players")
     place, first = rows[0]
     marks_starts = "1" in str(first["layout"])
@@ -113,6 +121,12 @@ def _parse_trial(rows: list[Row], layouts: PathLike | None, overrides: Mapping[s
             actions.append(parse_joint_action(_literal(cells, "joint_action"), env.num_players))
     rewards = np.array(_checked_rewards(rows), np.float32) * (_REWARD_SCALE_2019 if from_2019 else 1)
     return Trajectory(env, stack_states(states), np.array(actions, np.int32), rewards, metadata)
+
+
+def _state(cell: Any) -> Any:
+    if not isinstance(cell, str):
+        return cell
+    return parse_literal(cell) if cell.lstrip("{ ").startswith("'") else parse_json(cell)
 
 
 def _game(

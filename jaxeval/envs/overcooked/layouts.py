@@ -61,10 +61,14 @@ RULE_KEYS = (
 _MAX_MEBIBYTES = 1
 
 
+def current_name(name: str) -> str:
+    name = name.strip().lower()
+    return _FORMER_NAMES.get(name, name)
+
+
 def built_in(name: str) -> dict[str, Any] | None:
     """Returns the keys of a built-in layout, or None."""
-    name = name.strip().lower()
-    grid = GRIDS.get(_FORMER_NAMES.get(name, name))
+    grid = GRIDS.get(current_name(name))
     return None if grid is None else {"grid": grid.split("|"), "start_all_orders": [["onion"] * 3]}
 
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxeval import Agent, Decision, TimeStep
+from jaxeval import Agent, Decision, Env, TimeStep
 from jaxeval._errors import BadType, BadValue
 from jaxeval._io.inputs import as_chances, as_list, as_number, as_whole, unknown
 from jaxeval.envs.overcooked.codes import ACTIONS, STAY
@@ -87,6 +87,10 @@ class Mixture(Agent):
     @property
     def history_spec(self) -> Any:
         return self.agents[0].history_spec
+
+    def check_game(self, env: Env) -> None:
+        for agent in self.agents:
+            agent.check_game(env)
 
     def init(self, key: jax.Array) -> tuple[Any, ...]:
         return tuple(agent.init(jax.random.fold_in(key, index)) for index, agent in enumerate(self.agents))

@@ -16,6 +16,7 @@ from jaxeval.envs.overcooked.codes import ONION_DISPENSER, POT, RECIPES, TOMATO_
 from jaxeval.envs.overcooked.grids import Grid
 from jaxeval.envs.overcooked.menu import supplied_recipes
 from jaxeval.envs.overcooked.recipes import TIME_KEYS, VALUE_KEYS, order_flags, parse_menu, parse_orders
+from jaxeval.envs.overcooked.state_dicts import objects_of
 
 ORDER_LIST = "start_order_list"
 _DISPENSERS = {"onion": ONION_DISPENSER, "tomato": TOMATO_DISPENSER}
@@ -96,7 +97,7 @@ def _most_soups(keys: Mapping[str, Any], grid: Grid, horizon: int, num_pots: int
     at_start = num_pots + len(grid.starts) if "start_state" in keys or keys.get("rnd_obj_prob_thresh") else 0
     state = keys.get("start_state")
     if isinstance(state, Mapping):
-        at_start += len(as_list("objects", state.get("objects", ())))
+        at_start += len(objects_of(state))
     return num_pots * (horizon // period) + at_start
 
 

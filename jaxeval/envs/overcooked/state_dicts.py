@@ -70,7 +70,7 @@ def state_from_dict(described: Any, kitchen: Kitchen) -> OvercookedState:
     hands = [player.get("held_object") for player in players]
     items, time_left, ages = np.zeros((3, len(kitchen.terrain)), np.int32)
     time_left[:] = IDLE
-    for age, thing in enumerate(reversed(as_list("objects", entry(described, "objects")))):
+    for age, thing in enumerate(reversed(objects_of(described))):
         x, y = parse_position(entry(thing, "position"), kitchen.shape)
         cell = x * height + y
         if kitchen.terrain[cell] not in (POT, COUNTER) or items[cell] != NOTHING:
@@ -87,6 +87,12 @@ def state_from_dict(described: Any, kitchen: Kitchen) -> OvercookedState:
         ages=ages,
         timestep=np.int32(as_whole("timestep", described.get("timestep", 0), 0, MAX_TIMESTEP)),
     )
+
+
+def objects_of(described: Any) -> list[Any]:
+    """In 2019 they were a dict by position."""
+    objects = entry(described, "objects")
+    return list(objects.values() if isinstance(objects, Mapping) else as_list("objects", objects))
 
 
 def _parse_facing(orientation: Any) -> int:

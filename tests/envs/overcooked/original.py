@@ -1,6 +1,7 @@
 """The `overcooked-ai` package, made to run on NumPy 2."""
 
 import warnings
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -13,5 +14,6 @@ with warnings.catch_warnings(action="ignore"), mock.patch.object(np, "Inf", np.i
     from overcooked_ai_py.planning import planners
 
 ACTIONS = actions.Action.INDEX_TO_ACTION
+HUMAN_DATA = Path(mdp.__file__).parents[1] / "data" / "human_data"
 
-__all__ = ["ACTIONS", "agent", "benchmarking", "layout_generator", "mdp", "planners"]
+__all__ = ["ACTIONS", "HUMAN_DATA", "agent", "benchmarking", "layout_generator", "mdp", "planners"]

@@ -161,6 +161,23 @@ def test_trials_of_both_years(tmp_path, spell):
         assert_same(trial, game)
 
 
+@pytest.mark.slow
+def test_the_halves_in_the_package_of_overcooked_ai(tmp_path):
+    """A worker's number comes again in another kitchen. The people's return is the sum of the file's own rewards."""
+    from tests.envs.overcooked import original
+
+    frame = pytest.importorskip("pandas").read_pickle(original.HUMAN_DATA / "clean_test_trials.pickle")
+    frame = frame[(frame.workerid_num == 15) & (frame.cur_gameloop < 150)]
+    expected = {f"{name} 15": 4 * own.reward.sum() for name, own in frame.groupby("layout_name")}
+    assert len(expected) >= 4
+    frame.to_csv(tmp_path / "half.csv", sep=";")
+    for table in (frame, tmp_path / "half.csv"):
+        trials = oc.read_human_trials(table)
+        assert {one.metadata["trial_id"]: one.metrics()["sparse_reward"].sum() for one in trials} == expected
+    with pytest.raises(ValueError, match=r"'trial_id' is missing.*workerid_num"):
+        oc.read_human_trials(frame.drop(columns="workerid_num"))
+
+
 def test_a_frame_gives_features_and_actions_of_the_human_seats():
     frame = pytest.importorskip("pandas").DataFrame(trial_rows())
     episodes = oc.cloning_data(oc.read_human_trials(frame))
