@@ -117,9 +117,8 @@ def _phases_of(job: Job, plan: Plan, index: int, activity: np.ndarray) -> list[f
         with_work, without = (_seconds(functools.partial(repeat, n, phase, player)) for n in (_REPEATS, 0))
         return count * max(with_work - without, 0) / _REPEATS
 
-    moves = [moves[player.seat] for player in Lane.of(job, cohort, cohort.cases[0]).players]
-    if job.platform != "cpu":
-        moves = [steps] * len(moves)  # Only a CPU skips a seat that has no move.
+    lane = Lane.of(job, cohort, cohort.cases[0], num_games=sizes[0] * sizes[1])
+    moves = [moves[player.seat] if lane.pays_to_skip(player) else steps for player in lane.players]
     acting = [cost("act", count, player) for player, count in enumerate(moves)]
     return [
         cost("reset", int(np.prod(activity.shape[:3]))) + cost("step", steps),

@@ -11,6 +11,7 @@ _MODULES = (
     "kuhn",
     "python_policies",
     "overcooked",
+    "convolutions",
     "po_overcooked",
     "predator_prey",
     "waiting",

@@ -140,11 +140,11 @@ def openspiel_loop(params, xi, eta):
     return np.array(winnings)
 
 
-def race(*peers, **options):
+def race(*peers, num_opponents=NUM_OPPONENTS, **options):
     """A peer takes a key, the weights and the opponents' two chances."""
     key = jax.random.key(0)
     params = NETWORK.init(key, jnp.zeros(13))
-    xi, eta = jax.random.uniform(jax.random.key(1), (2, NUM_OPPONENTS))
+    xi, eta = jax.random.uniform(jax.random.key(1), (2, num_opponents))
     agent, pool = from_linen(NETWORK, params), jax.device_put(je.Pool.stacked(kuhn.opponent(xi, eta)))
 
     def check(*outputs):
@@ -166,6 +166,11 @@ def race(*peers, **options):
 @row(LOOPS, "Kuhn poker", peer="a loop over pgx", needs=("pgx",))
 def against_pgx():
     return race(pgx_loop(unrolled=False), pgx_loop(unrolled=True))
+
+
+@row(LOOPS, "The same Kuhn poker, with ten times the opponents", peer="a loop over pgx", needs=("pgx",))
+def longer_against_pgx():
+    return race(pgx_loop(unrolled=False), pgx_loop(unrolled=True), num_opponents=10 * NUM_OPPONENTS)
 
 
 @row(LOOPS, "The same Kuhn poker, on one core", peer="straight-line code", one_core=True)

@@ -144,13 +144,19 @@ def xland():
 
 
 @scan_row("navix's empty room", "navix")
-def navix():
-    return race(adapters.from_navix("Navix-Empty-8x8-v0", max_steps=50), navix_episode)
+def navix(num_episodes=1):
+    return race(adapters.from_navix("Navix-Empty-8x8-v0", max_steps=50), navix_episode, num_episodes)
+
+
+scan_row("The same navix, with ten times the episodes", "navix")(functools.partial(navix, 10))
 
 
 @scan_row("jumanji's 2048", "jumanji")
-def jumanji():
-    return race(adapters.from_jumanji("Game2048-v1").replace(max_steps=40), jumanji_episode)
+def jumanji(num_episodes=1):
+    return race(adapters.from_jumanji("Game2048-v1").replace(max_steps=40), jumanji_episode, num_episodes)
+
+
+scan_row("The same 2048, with ten times the episodes", "jumanji")(functools.partial(jumanji, 10))
 
 
 @scan_row("brax's half cheetah", "brax")

@@ -17,7 +17,7 @@ from jaxeval.envs import kuhn
 from suite.networks import mlp_for
 from suite.rows import WAITING, row
 from suite.scale import random_pool
-from suite.timing import require_close, require_same_mean, seconds, time_calls
+from suite.timing import require_close, require_same_mean, seconds, time_calls, warm_seconds
 
 
 def run_python(cache, *arguments):
@@ -82,6 +82,14 @@ def milliseconds_to_dispatch(make, name):
 @row(WAITING, "A warm call, until it dispatches: gymnax's CartPole", needs=("gymnax",))
 def warm_cartpole():
     return milliseconds_to_dispatch(adapters.from_gymnax, "CartPole-v1")
+
+
+@row(WAITING, "Of that, the trace of the user's MLP", needs=("gymnax",))
+def users_trace():
+    network, params = mlp_for(adapters.from_gymnax("CartPole-v1"))
+    (spent,), (shape,) = warm_seconds(lambda: jax.eval_shape(lambda p: network.apply(p, np.zeros(4)), params))
+    require_close("The number of logits", shape.size, 2, 0)
+    return f"{1000 * spent:.0f} ms"
 
 
 @row(WAITING, "A warm call in JaxMARL's Hanabi", needs=("jaxmarl",))

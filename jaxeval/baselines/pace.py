@@ -1,6 +1,5 @@
 """The agent of "Fast Peer Adaptation with Context-aware Exploration" (Ma et al., 2024)."""
 
-import functools
 from typing import Any, Self
 
 import jax
@@ -8,11 +7,11 @@ import jax.numpy as jnp
 from flax import struct
 
 from jaxeval import Decision, Env, History, HistorySpec, Record, TimeStep
+from jaxeval._devices import cpu_barrier
 from jaxeval._errors import BadValue
 from jaxeval.baselines.learner import Learner, Outputs, action_size, obs_size
 from jaxeval.baselines.networks import ACTIVATIONS, MLP, action_features, flattened
 
-_FEW_RECORDS = 4
 _READABLE = (("obs", "peer_actions"), ("obs", "actions"), ("peer_obs", "peer_actions"))
 
 
@@ -41,22 +40,18 @@ class PaceAgent(Learner):
     activate_after_pooling: bool = struct.field(pytree_node=False, default=False)
     record_sizes: tuple[int, ...] = struct.field(pytree_node=False, default=())
 
-    def init(self, key: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """Returns the running sum or maximum over the current episode, and how many records are in it."""
-        return jnp.full(self.record_widths[-1], self._nothing, float), jnp.int32(0)
-
     def act(self, key: jax.Array, memory: Any, timestep: TimeStep) -> tuple[Decision, Any]:
         obs, history = self._observation(timestep), timestep.history
         assert history is not None
         if history.spec.last_episode_only:
             pooled = history.summary_total[0]
         else:
-            memory = self._caught_up(memory, history)
+            current, _ = timestep.summary or self.summarize(*history.current())
             total, count = history.summary_total
             if self.pooling == "max":
                 finished = history.visible & (history.age > 0)
                 total = jnp.max(history.summaries[0], 0, where=finished[:, None], initial=self._nothing)
-            pooled = self._pooled(self._combine(total, self._pooled(*memory)), count + 1)
+            pooled = self._pooled(self._combine(total, current), count + 1)
         latent, outputs = self._outputs(obs, pooled)
         inputs = {"obs": obs, "episode": timestep.episode, "num_records": history.num_current}
         return self._decision(key, outputs, timestep, inputs=inputs, latent=latent, identity=outputs.identity), memory
@@ -64,11 +59,13 @@ class PaceAgent(Learner):
     def summarize(self, records: Record, valid: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Returns the vector of an episode, and a 1 that counts it."""
         codes = jnp.where(valid[:, None], self._encoded(records, 1), self._nothing)
-        if len(codes) <= _FEW_RECORDS:  # On a CPU, reducing so short an axis takes longer than encoding it.
-            total = functools.reduce(self._combine, codes)
-        else:
-            total = codes.max(0) if self.pooling == "max" else codes.sum(0)
-        return self._pooled(total, valid.sum()), jnp.int32(1)
+        return self._pooled(codes.max(0) if self.pooling == "max" else codes.sum(0), valid.sum()), jnp.int32(1)
+
+    def extend_summary(self, summary: Any, record: Record, count: jax.Array) -> tuple[jax.Array, jax.Array]:
+        (vector, one), code = summary, self._encoded(record, 0)
+        if self.pooling == "mean":
+            return vector + (code - vector) / (count + 1).astype(code.dtype), one
+        return jnp.where(count > 0, self._combine(vector, code), code), one
 
     def _replay(self, inputs: dict[str, jax.Array], history: History | None) -> Outputs:
         """Takes a `history` with the whole run from slot 0 on. Prefix sums give every latent from one encoding."""
@@ -100,16 +97,6 @@ class PaceAgent(Learner):
         """Turns the sum or the maximum of `count` vectors into their pool, which is zeros for none."""
         count = count[..., None].astype(total.dtype)
         return jnp.where(count > 0, total / jnp.maximum(count, 1) if self.pooling == "mean" else total, 0)
-
-    def _caught_up(self, memory: Any, history: History) -> Any:
-        """Takes in the records since the last decision: none at first, and then usually one."""
-
-        def take_next(memory: Any) -> Any:
-            total, count = memory
-            record = jax.tree.map(lambda leaf: leaf[history.slot, count], history.records)
-            return self._combine(total, self._encoded(record, 0)), count + 1
-
-        return jax.lax.while_loop(lambda memory: memory[1] < history.num_current, take_next, memory)
 
     def _encoded(self, records: Record, num_leading: int) -> jax.Array:
         obs, actions = (getattr(records, field) for field in self.history_spec.record)
@@ -156,4 +143,4 @@ class PaceAgent(Learner):
 
 def _side_by_side(*parts: jax.Array) -> jax.Array:
     # Without the barrier, XLA computes the parts inside the concatenation, one number at a time.
-    return jnp.concatenate(jax.lax.optimization_barrier(parts), -1)
+    return jnp.concatenate(cpu_barrier(parts), -1)

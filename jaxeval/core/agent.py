@@ -31,6 +31,7 @@ class TimeStep(struct.PyTreeNode):
         history: the history that the evaluator keeps for it, or None.
         state: the state of the game if the agent sets `sees_state`, else None.
         action_space: the actions of its seat.
+        summary: that of the history's current episode so far, if the agent defines `extend_summary`; else None.
     """
 
     obs: PyTree
@@ -43,6 +44,7 @@ class TimeStep(struct.PyTreeNode):
     history: History | None = None
     state: PyTree = None
     action_space: Space = None
+    summary: PyTree = None
     _site: Any = None  # For a policy in Python: whether this call counts, and where it comes from.
 
     @property
@@ -120,6 +122,11 @@ class Agent(struct.PyTreeNode):
         """Returns the agent that plays there."""
         return self
 
+    @property
+    def _is_memoryless(self) -> bool:
+        """Whether it is known without a trace that `init` gives no arrays, and that `finish` does nothing."""
+        return type(self).init is Agent.init and type(self).finish is Agent.finish
+
     def check_game(self, env: Env) -> None:
         """May raise for a game that the agent is not made for, before anything plays. By default, any will do.
 
@@ -158,6 +165,13 @@ class Agent(struct.PyTreeNode):
             valid: `[record]` true where a record is not padding.
         """
         return ()
+
+    def extend_summary(self, summary: PyTree, record: PyTree, count: jax.Array) -> PyTree:
+        """Returns what `summarize` would give with one more `record`, from its `summary` of the `count` before.
+
+        If it is defined, the evaluator reads each record only once, and `timestep.summary` follows the current episode.
+        """
+        raise Unsupported(f"{type(self).__name__} does not define extend_summary(summary, record, count).")
 
 
 class RandomAgent(Agent):

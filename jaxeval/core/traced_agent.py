@@ -34,6 +34,7 @@ class AgentSettings:
     history_spec: HistorySpec | None
     sees_state: bool
     steps_off_turn: bool | None
+    extends_summary: bool = False
 
     @property
     def lasting(self) -> tuple[Any, ...]:
@@ -69,6 +70,8 @@ class TracedAgent(struct.PyTreeNode):
     weights: list[Any] | None = None
 
     def init(self, key: jax.Array) -> PyTree:
+        if "init" not in self.programs:
+            return self.shapes.memory
         return trees.cast(self.programs["init"](self.weights, key), self.shapes.memory)
 
     def act(self, key: jax.Array, memory: PyTree, timestep: TimeStep) -> tuple[Decision, PyTree]:
@@ -83,6 +86,13 @@ class TracedAgent(struct.PyTreeNode):
 
     def summarize(self, records: PyTree, valid: jax.Array) -> PyTree:
         return self.programs["summarize"](self.weights, records, valid)
+
+    def extend_summary(self, summary: PyTree, record: PyTree, count: jax.Array) -> PyTree:
+        return trees.cast(self.programs["extend_summary"](self.weights, summary, record, count), summary)
+
+    @property
+    def bytes_in_acting(self) -> int:
+        return working_bytes(self.programs["act"], len(self.weights or ()))
 
     @property
     def working_bytes(self) -> int:
@@ -103,7 +113,8 @@ def trace_agent(
     _check_settings(own := agent._in_seat(seat))
     spec = history.spec if isinstance(history, History) else history or own.history_spec
     steps_off_turn = None if own.steps_off_turn is None else bool(own.steps_off_turn)
-    settings = AgentSettings(type(agent).__name__, own.memory_span, spec, bool(own.sees_state), steps_off_turn)
+    extends = spec is not None and type(own).extend_summary is not Agent.extend_summary
+    settings = AgentSettings(type(agent).__name__, own.memory_span, spec, bool(own.sees_state), steps_off_turn, extends)
     given = Outline.of(history, skip_axes=history.num_finished.ndim) if isinstance(history, History) else None
     key_shape = jax.ShapeDtypeStruct((), key.dtype)
     return Subject.of(agent, is_stacked).inspect(_trace_agent, settings, key_shape, game, seat, given)
@@ -115,6 +126,9 @@ def _trace_agent(
     name, space, programs, history = subject.name, game.spaces[seat], {}, None
     if settings.history_spec is not None:
         programs["summarize"], history = _trace_history(subject, settings.history_spec, game, seat, given)
+    summary = () if history is None else programs["summarize"].shapes
+    if settings.extends_summary:
+        programs["extend_summary"] = _trace_extension(subject, seat, summary, history.records)  # type: ignore[union-attr]
     reward: Any = jax.ShapeDtypeStruct((), game.outcome.reward.dtype)
     timestep = TimeStep(
         obs=game.obs[seat],
@@ -127,6 +141,7 @@ def _trace_agent(
         history=history,
         state=bare_state(game.state) if settings.sees_state else None,
         action_space=space,
+        summary=strong(summary) if settings.extends_summary else None,
         _site=jax.ShapeDtypeStruct((host_calls.SITE_SIZE,), jnp.int32),
     )
     finishes, looks = False, list[str]()
@@ -173,10 +188,12 @@ def _trace_agent(
         program = subject.trace(finish, memory, timestep)
         return program, program.shapes
 
-    programs["init"] = subject.trace(init, key)
-    updates = {f"{name}.act": after_acting, f"{name}.finish": after_finishing}
-    memory, (programs["act"], programs["finish"]) = settle("memory", "init", programs["init"].shapes, updates)
-    summary = programs["summarize"].shapes if history is not None else ()
+    if (like := subject.outline.filled(subject.outline.leaves))._is_memoryless:  # Two traces fewer at every call.
+        memory, (programs["act"],) = settle("memory", "init", init(like, key), {f"{name}.act": after_acting})
+    else:
+        programs["init"] = subject.trace(init, key)
+        updates = {f"{name}.act": after_acting, f"{name}.finish": after_finishing}
+        memory, (programs["act"], programs["finish"]) = settle("memory", "init", programs["init"].shapes, updates)
     shapes = AgentShapes(
         memory, strong(programs["act"].shapes[0].extras), summary, finishes, bool(looks), "_site_for_python" in looks
     )
@@ -204,6 +221,21 @@ def _trace_history(
         return first_history(game, seat, spec, start, lambda *episode: trees.zeros(program.shapes), program.shapes)
 
     return program, traced(begin, start).shapes
+
+
+def _trace_extension(subject: Subject, seat: int, summary: Shapes, records: Shapes) -> Program:
+    def extend(agent: Agent, summary: PyTree, record: PyTree, count: jax.Array) -> PyTree:
+        with calling(f"{subject.name}.extend_summary", summary=summary, record=record):
+            return agent._in_seat(seat).extend_summary(summary, record, count)
+
+    record = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[2:], leaf.dtype), records)
+    program = subject.trace(extend, strong(summary), record, COUNTER)
+    if not trees.alike(strong(program.shapes), strong(summary)):
+        raise BadValue(
+            f"{subject.name}.extend_summary returned {trees.describe(program.shapes)}, but summarize gives "
+            f"{trees.describe(summary)}. Make them alike."
+        )
+    return program
 
 
 def _check_settings(agent: Agent) -> None:

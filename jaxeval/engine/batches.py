@@ -67,7 +67,7 @@ def _play_loop(piece: Piece, plan: Plan, index: int, carried: PyTree, report: Re
 
         def play_case(case: tuple[jax.Array, Any]) -> PyTree:
             row, is_new = case
-            lane = Lane.of(job, cohort, cohort.cases[row], like=first_case)
+            lane = Lane.of(job, cohort, cohort.cases[row], like=first_case, num_games=size.num_cases * size.num_lanes)
 
             def start(number: jax.Array) -> RunState:
                 earlier = trees.take(carried[index], (places[row], columns[number])) if resumes else None

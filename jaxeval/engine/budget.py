@@ -40,12 +40,24 @@ def memory_limit(device: Any, mesh: Mesh | None) -> float:
     """Returns the bytes that `device` has, or infinity where that is unknown. CPU devices share the host's."""
     if limit := (device.memory_stats() or {}).get("bytes_limit"):
         return limit
+    if device.platform != "cpu":
+        return math.inf
     return min(_host_limits(), default=math.inf) / (1 if mesh is None else max(len(mesh.local_devices), 1))
 
 
+def share_that_is_free(device: Any) -> float:
+    """Returns what is left beside all that the device holds, such as a training run.
+
+    It is rounded up to eighths, so that a little more or less compiles nothing.
+    """
+    figures = device.memory_stats() or {}
+    return max(math.ceil(8 - 8 * figures.get("bytes_in_use", 0) / (figures.get("bytes_limit") or math.inf)), 1) / 8
+
+
 def default_batch_size(platform: str, limit: float, bytes_per_game: int) -> int:
-    preferred = tuning.CPU_BATCH_SIZE if platform == "cpu" else tuning.ACCELERATOR_BATCH_SIZE
-    return int(max(1, min(preferred, limit * tuning.SHARE_OF_MEMORY_FOR_A_BATCH / bytes_per_game)))
+    return int(
+        max(1, min(tuning.costs_on(platform).batch_size, limit * tuning.SHARE_OF_MEMORY_FOR_A_BATCH / bytes_per_game))
+    )
 
 
 def require_memory(limit: float, num_bytes: int, what: str, way_out: str) -> None:

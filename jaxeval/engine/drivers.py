@@ -142,15 +142,28 @@ def _until_all_end(lane: Lane, state: EpisodeState) -> EpisodeState:
     def step(state: EpisodeState) -> EpisodeState:
         return lane.step(state if state.alive.ndim else state.replace(alive=_true_if_shared(state.alive)))
 
-    if lane.job.platform == "cpu":
+    num_blocks = math.ceil(lane.env.max_steps / lane.job.costs.steps_between_checks)
+    if num_blocks == lane.env.max_steps:
         return jax.lax.while_loop(any_alive, step, state)
-    # Elsewhere each look at the data is a round trip to the host, so steps are taken in blocks.
-    num_blocks = math.ceil(lane.env.max_steps / tuning.STEPS_BETWEEN_CHECKS)
 
     def block(state: EpisodeState) -> EpisodeState:
         return jax.lax.fori_loop(0, math.ceil(lane.env.max_steps / num_blocks), lambda _, s: lane.step(s), state)
 
+    # Each counter that all games share would be a kernel of its own.
+    state = state.replace(alive=_for_each_game(state.alive, state.run.streams))
     return block(state) if num_blocks == 1 else jax.lax.while_loop(any_alive, block, state)
+
+
+@jax.custom_batching.custom_vmap
+def _for_each_game(flags: jax.Array, of_each_game: PyTree) -> jax.Array:
+    """Returns `flags`, with an axis for every `vmap` that the second argument has one for."""
+    return flags
+
+
+@_for_each_game.def_vmap
+def _along_the_batch(axis_size: int, in_batched: list[Any], flags: jax.Array, of_each_game: PyTree) -> Any:
+    flags = flags if in_batched[0] else jnp.broadcast_to(flags, (axis_size, *flags.shape))
+    return _for_each_game(flags, of_each_game), True
 
 
 @jax.custom_batching.custom_vmap
@@ -177,8 +190,7 @@ class _Waiting(NamedTuple):
 def _until_worth_refilling(lane: Lane, states: EpisodeState, has_more: jax.Array) -> EpisodeState:
     """Steps `[lane]` states. Only those that have more to play count as waiting once they have ended."""
     step_all = jax.vmap(lane.step)
-    if lane.job.platform != "cpu":
-        num_steps = min(tuning.STEPS_BETWEEN_CHECKS, lane.env.max_steps)
+    if (num_steps := min(lane.job.costs.steps_between_checks, lane.env.max_steps)) > 1:
         return jax.lax.fori_loop(0, num_steps, lambda _, states: step_all(states), states)
 
     def step(waiting: _Waiting) -> _Waiting:

@@ -20,6 +20,7 @@ from jaxeval.engine.keys import root_key
 from jaxeval.engine.pairing import Pairing
 from jaxeval.engine.parties import GivenHistory, Party, Role, trace_parties
 from jaxeval.engine.switching import checked_switching
+from jaxeval.engine.tuning import Costs, costs_on
 from jaxeval.results.protocol import Seat, team_of
 
 DISCOUNTED = "discounted_return"
@@ -85,6 +86,10 @@ class Job(struct.PyTreeNode):
     platform: str = struct.field(pytree_node=False)
     mesh: Mesh | None = struct.field(pytree_node=False, default=None)
     token: Any = None
+
+    @property
+    def costs(self) -> Costs:
+        return costs_on(self.platform)
 
     @property
     def calls_python(self) -> bool:

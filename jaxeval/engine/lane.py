@@ -40,6 +40,7 @@ class Lane:
     Attributes:
         players: the evaluated team, then its opponents. Where these switch across kinds, a seat has one of each.
             Where the seats of a job share a loop, the players are in the order of the first, and all are treated alike.
+        num_games: the lanes of its batch.
     """
 
     job: Job
@@ -48,9 +49,10 @@ class Lane:
     env: TracedGame
     players: tuple[Player, ...]
     scorer: Scorer
+    num_games: int
 
     @classmethod
-    def of(cls, job: Job, cohort: Cohort, case: jax.Array, like: jax.Array | None = None) -> Self:
+    def of(cls, job: Job, cohort: Cohort, case: jax.Array, like: jax.Array | None = None, num_games: int = 1) -> Self:
         """Returns the lane of any case of a cohort.
 
         Under `vmap`, `like` is one case for the whole batch, which has the same kinds and the same seat as all others.
@@ -58,7 +60,7 @@ class Lane:
         member, choice = case % job.num_members, choice_of(job, cohort, case if like is None else like)
         env = job.tasks.member(cohort.env_kind, member, job.tasks.role_of_game(cohort.env_kind, cohort.teams[0]))
         scorer = Scorer(env, cohort.teams, choice.team, job.discount)
-        return cls(job, cohort, case, env, players_of(job, cohort, env, member, choice), scorer)
+        return cls(job, cohort, case, env, players_of(job, cohort, env, member, choice), scorer, num_games)
 
     @property
     def shapes(self) -> GameShapes:
@@ -102,7 +104,7 @@ class Lane:
             if is_opponent and run.met is not None and own.history is not None:
                 own = own.replace(history=trees.select(switched, own.history.clear(), own.history))
             key = key_for(run.streams, Purpose.INIT, run.episode, seat=player.seat)
-            players.append(player.begin_episode(key, own, arrives=switched if is_opponent else first))
+            players.append(player.begin_episode(key, own, switched if is_opponent else first, self._has_given_history))
         return state.replace(run=state.run.replace(players=tuple(players)))
 
     def step(self, state: EpisodeState) -> EpisodeState:
@@ -185,8 +187,7 @@ class Lane:
         """Takes a run from its start to `episode`. If the lane `remembers`, that needs what was `kept` there."""
         if kept is not None:
             players = zip(self.players, run.players, kept[1], strict=True)
-            given = isinstance(self.job.history, History | dict)
-            owns = tuple(player.skip_to(own, episode, own_kept, given) for player, own, own_kept in players)
+            owns = tuple(player.skip_to(own, episode, mine, self._has_given_history) for player, own, mine in players)
             run = run.replace(game=kept[0] if self.env.carries_over else run.game, players=owns)
         return run.replace(episode=jnp.asarray(episode, jnp.int32))
 
@@ -246,6 +247,10 @@ class Lane:
         """Whether anything reads the last state of a game. If not, a finished game need not be held."""
         reads_end = any(player.reads_end for player in self.players)
         return reads_end or self.env.carries_over or self.job.records
+
+    @property
+    def _has_given_history(self) -> bool:
+        return isinstance(self.job.history, History | dict)
 
     def _num_decisions(self, owns: Sequence[PlayerState]) -> dict[int, jax.Array]:
         """Returns, by seat, those of the episode so far."""
@@ -322,8 +327,7 @@ class Lane:
             decision, new = player.agent.act(key, old, player.timestep(own, run.game, run.episode, run.site_if(runs)))
             return trees.select(moves, decision, no_decision), trees.select(takes_new, new, old)
 
-        # Only on a CPU do these branches pay. Elsewhere a branch on data is a round trip to the host.
-        if self.job.platform != "cpu":
+        if not self.pays_to_skip(player):
             return decide(takes_new, idle)
         if takes_new is not True and trees.num_bytes(player.agent.shapes.memory) > tuning.LARGE_MEMORY_BYTES:
             # While no game needs its old memory, a cache is written in place.
@@ -333,6 +337,10 @@ class Lane:
         if waits or player.active is not True:
             return jax.lax.cond(trees.in_any_game(runs), lambda: decide(takes_new, idle), lambda: idle)
         return decide(takes_new, idle)
+
+    def pays_to_skip(self, player: Player) -> bool:
+        """Whether a branch costs less than asking `player` in a batch in which no game needs it."""
+        return self.num_games * player.agent.bytes_in_acting >= self.job.costs.branch_bytes
 
     def _row(self, state: EpisodeState, *played: Any) -> PyTree:
         views = [state.seen_by(seat) for seat in range(self.env.num_players)]

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import jax
 import numpy as np
 
-from jaxeval.engine import tuning
+from jaxeval.engine import budget, tuning
 from jaxeval.engine.digests import digests_of
 from jaxeval.engine.job import Cohort, Job, cohorts_of
 from jaxeval.engine.parties import Kind, Party
-from jaxeval.engine.sharing import can_share, families_of
+from jaxeval.engine.sharing import can_share, families_of, weight_bytes
 from jaxeval.results.protocol import Seat
 
 
@@ -27,8 +27,10 @@ def jobs_of_pairs(
         columns: likewise, its opponent.
         keyed_as: likewise, the index that its keys come from, in every seat.
     """
-    usual_size = min(max(tuning.GAMES_IN_A_LEAGUE_JOB // job.num_runs, 1), tuning.MOST_PAIRS_IN_A_LEAGUE_JOB)
-    all_agents, all_opponents = jax.device_get((job.agents, job.opponents))  # Gathering on the host compiles nothing.
+    usual_size, parties = _pairs_in_a_job(job, len(rows)), (job.agents, job.opponents)
+    # On the host, gathering compiles nothing. But an accelerator would be sent each agent's weights again and again.
+    parties = jax.device_get(parties) if job.platform == "cpu" else jax.device_put(parties)
+    all_agents, all_opponents = map(_with_indices_on_host, parties)
     kinds = all_agents.kind_of[rows] * len(all_opponents.kinds) + all_opponents.kind_of[columns]
     by_kind = (np.flatnonzero(kinds == kind) for kind in np.unique(kinds))
 
@@ -62,6 +64,25 @@ def digests_of_pairs(
     of_pairs = job.replace(tasks=tasks, agents=agents, opponents=opponents, cohorts=cohorts, num_members=len(rows))
     digests = np.asarray(digests_of(of_pairs, versions, on_host=True))
     return digests.reshape(len(seats), len(rows), digests.shape[-1])
+
+
+def _pairs_in_a_job(job: Job, num_pairs: int) -> int:
+    """Returns the smallest of a few sizes that holds all pairs, or else the one that fills the device."""
+    games_each = max(job.num_runs, tuning.FEWEST_GAMES_PER_PAIR)
+    pair_bytes = sum(
+        max(weight_bytes(one, kind) for kind in range(len(one.kinds))) for one in (job.agents, job.opponents)
+    )
+    room = tuning.SHARE_OF_MEMORY_FOR_A_BATCH * budget.memory_limit(job.device, job.mesh) / max(pair_bytes, 1)
+    most = min(tuning.BATCHES_IN_A_LEAGUE_JOB * job.costs.batch_size // games_each, room)
+    size = max(tuning.SMALLEST_LEAGUE_JOB // games_each, 1)
+    while size < num_pairs and size < most:
+        size *= 8
+    return max(int(min(size, most)), 1)
+
+
+def _with_indices_on_host(party: Party) -> Party:
+    kinds = tuple(kind.replace(origin=jax.device_get(kind.origin)) for kind in party.kinds)
+    return Party(kinds, *jax.device_get((party.kind_of, party.row_of)))
 
 
 def _gathered(party: Party, members: np.ndarray, shares_loop: bool) -> Party:

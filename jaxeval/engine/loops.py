@@ -39,6 +39,7 @@ class Loop:
         passing_bytes: what it needs beside that within a step.
         weight_bytes: what a case fetches.
         max_steps: the game's.
+        costs: the device's.
     """
 
     cohorts: tuple[int, ...]
@@ -50,13 +51,14 @@ class Loop:
     passing_bytes: int
     weight_bytes: int
     max_steps: int
+    costs: tuning.Costs
 
     def batch(self, cohort_sizes: list[int], num_runs: int, num_episodes: int, batch_size: int) -> BatchSize:
         """Returns the size of the batches of a piece that has so many cases of each cohort, runs and episodes."""
         num_cases = max(cohort_sizes)
         num_lanes = runs_each = _even_size(num_runs, batch_size)
         if self.driver == "streaming":
-            all_lanes = max(num_cases * num_runs * num_episodes // tuning.EPISODES_PER_LANE, tuning.FEWEST_LANES)
+            all_lanes = max(num_cases * num_runs * num_episodes // tuning.EPISODES_PER_LANE, self.costs.fewest_lanes)
             num_units = num_runs * num_episodes if self.kept is None else num_runs
             num_lanes = min(math.ceil(min(all_lanes, batch_size) / num_cases), num_units)
             runs_each = _even_size(num_runs, max(num_lanes * tuning.MOST_EPISODES_PER_LANE // num_episodes, num_lanes))
@@ -73,9 +75,9 @@ class Loop:
     def game_bytes(self, num_episodes: int) -> int:
         return self.held_bytes + num_episodes * trees.num_bytes(self.entries) + trees.num_bytes(self.run_entries)
 
-    def work_per_episode(self, platform: str) -> float:
-        work = self.max_steps * max(self.passing_bytes, tuning.LEAST_BYTES_PER_STEP)
-        return work if platform == "cpu" else work / tuning.ACCELERATOR_SPEEDUP
+    @property
+    def work_per_episode(self) -> float:
+        return self.max_steps * max(self.passing_bytes, tuning.LEAST_BYTES_PER_STEP) / self.costs.speed
 
 
 def loop_of(job: Job, cohorts: tuple[int, ...]) -> Loop:
@@ -106,15 +108,15 @@ def loop_of(job: Job, cohorts: tuple[int, ...]) -> Loop:
         passing_bytes=passing_bytes,
         weight_bytes=sum(fetched),
         max_steps=lane.env.max_steps,
+        costs=job.costs,
     )
 
 
 def _suits_streaming(lane: Lane, num_cases: int, held: Shapes) -> bool:
     job = lane.job
     return (
-        job.platform == "cpu"
-        and lane.env.max_steps >= tuning.LONG_GAME_STEPS
-        and num_cases * job.num_runs * job.num_episodes >= tuning.MANY_EPISODES
+        lane.env.max_steps >= tuning.LONG_GAME_STEPS
+        and num_cases * job.num_runs * job.num_episodes >= tuning.FEWEST_EPISODES_PER_LANE * job.costs.fewest_lanes
         and trees.num_bytes(held) <= tuning.SMALL_GAME_BYTES
         and not job.records
         and job.switching is None

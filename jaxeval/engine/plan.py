@@ -50,13 +50,13 @@ class Plan:
 
 def make_plan(job: Job, most_workers: int) -> Plan:
     """Checks the memory. With no workers, or for a small job, the plan is for one program."""
-    return _make_plan.eval_shape(job, most_workers)
+    return _make_plan.eval_shape(job, most_workers, budget.share_that_is_free(job.device))
 
 
-@functools.partial(jax.jit, static_argnames="most_workers")
-def _make_plan(job: Job, most_workers: int) -> Plan:
+@functools.partial(jax.jit, static_argnames=("most_workers", "free_share"))
+def _make_plan(job: Job, most_workers: int, free_share: float) -> Plan:
     loops = tuple(loop_of(job, cohorts) for cohorts in cohorts_by_loop(job))
-    memory, work = budget.memory_limit(job.device, job.mesh), _work_of(job, loops)
+    memory, work = free_share * budget.memory_limit(job.device, job.mesh), _work_of(job, loops)
     num_games = job.num_runs * max(len(cohort.cases) for cohort in job.cohorts)
     workers_with_games = min(num_games, job.batch_size or num_games) // tuning.FEWEST_GAMES_PER_WORKER
     num_workers = max(min(most_workers, workers_with_games, int(work // tuning.LEAST_WORK_PER_WORKER)), 1)
@@ -93,7 +93,7 @@ def _make_plan(job: Job, most_workers: int) -> Plan:
 
 
 def _work_of(job: Job, loops: tuple[Loop, ...]) -> float:
-    by_cohort = [(job.cohorts[index], loop.work_per_episode(job.platform)) for loop in loops for index in loop.cohorts]
+    by_cohort = [(job.cohorts[index], loop.work_per_episode) for loop in loops for index in loop.cohorts]
     return job.num_runs * job.num_episodes * sum(len(cohort.cases) * work for cohort, work in by_cohort)
 
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxeval._arguments import is_concrete
+from jaxeval._devices import host_device
 from jaxeval._io.progress import show_progress
 from jaxeval._tracing import host_calls
 from jaxeval._tracing.checks import without_checks
@@ -34,14 +35,15 @@ def play(job: Job, cases: Cases) -> dict[str, Any]:
 
 
 def runs_worth_a_call(job: Job) -> int:
-    """Returns how many runs take long enough to hide the cost of a call; 1 with a callback, whose time is unknown."""
+    """Returns how many runs fill the device and hide the cost of a call; 1 with a callback, whose time is unknown."""
     members = [
         one for party in (job.tasks, job.agents, job.opponents) for kind in party.kinds for one in kind.roles.values()
     ]
     if any(program.code.signature.is_opaque for member in members for program in member.programs.values()):
         return 1
     with without_checks():
-        return int(job.num_runs * tuning.WORK_WORTH_A_CALL / make_plan(job, 0).work)
+        by_work = int(job.num_runs * tuning.WORK_WORTH_A_CALL / make_plan(job, 0).work)
+    return max(by_work, job.costs.free_lanes // job.num_cases)
 
 
 @functools.partial(jax.jit, static_argnames="plan")
@@ -76,6 +78,6 @@ def _is_on_one_device(leaf: Any) -> bool:
 
 
 def _report(job: Job, is_due: Any, share_done: jax.Array, after: Any = None) -> None:
-    if job.progress:
+    if job.progress and host_device() is not None:  # JAX runs a callback on that device.
         tell = functools.partial(jax.debug.callback, lambda done, _: show_progress(done), share_done, after)
         jax.lax.cond(is_due, tell, lambda: None)

@@ -88,11 +88,12 @@ class Player:
             start = first_history(self.env.shapes, self.seat, self.spec, given, self.agent.summarize, summary)
         return self._before_any_step(trees.zeros(self.agent.shapes.memory), start)
 
-    def begin_episode(self, key: jax.Array, own: PlayerState, arrives: jax.Array) -> PlayerState:
+    def begin_episode(self, key: jax.Array, own: PlayerState, arrives: jax.Array, given_history: bool) -> PlayerState:
         """Starts the memory afresh if it spans an episode, or if the player `arrives` in this one."""
         fresh = self.agent.init(key)
         memory = fresh if self.settings.memory_span == "episode" else trees.select(arrives, fresh, own.memory)
-        return self._before_any_step(memory, own.history)
+        own = self._before_any_step(memory, own.history)
+        return own if self._writer is None else own.replace(draft=self._writer.start(own.history, given_history))
 
     def timestep(self, own: PlayerState, state: PyTree, episode: jax.Array, site: Any = None) -> TimeStep:
         return TimeStep(
@@ -106,6 +107,7 @@ class Player:
             history=own.history,
             state=bare_state(state) if self.settings.sees_state else None,
             action_space=self.env.action_space(self.seat),
+            summary=None if own.draft is None else own.draft.summary,
             _site=host_calls.ANYWHERE if site is None else site,
         )
 
@@ -148,17 +150,19 @@ class Player:
         """Ends an episode in order: the last records, the agent's `finish`, overflow, the reward-drop rule."""
         if self._writer is not None and own.history is not None and own.draft is not None:
             last_obs = self.env.observe(state, self.seat)
-            own = own.replace(history=self._writer.end(own.history, own.draft, last_obs))
-        memory = self.agent.finish(own.memory, self.timestep(own, state, episode, site))
-        history = own.history
+            ended, draft = self._writer.end(own.history, own.draft, last_obs)
+            own = own.replace(history=ended, draft=draft)
+        seen = self.timestep(own, state, episode, site)
+        memory, history = self.agent.finish(own.memory, seen), own.history
         if history is not None:
             score = returns[self.seat] if history.spec.drop_metric is None else metrics[history.spec.drop_metric]
-            history = history.finish(score, summary=self.agent.summarize(*history.current()))
+            summary = seen.summary if self.settings.extends_summary else self.agent.summarize(*history.current())
+            history = history.finish(score, summary=summary)
         return self._before_any_step(memory, history)
 
     @property
     def _writer(self) -> RecordWriter | None:
-        return None if self.spec is None else RecordWriter(self.env.shapes, self.seat, self.spec)
+        return None if self.spec is None else RecordWriter(self.env.shapes, self.seat, self.spec, self.agent)
 
     def _before_any_step(self, memory: PyTree, history: History | None) -> PlayerState:
         return PlayerState(

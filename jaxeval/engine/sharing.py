@@ -30,7 +30,7 @@ def families_of(party: Party) -> list[int | str]:
 
 def can_share(job: Job) -> bool:
     """A recording differs in shape between kinds. On an accelerator, each branch is a round trip to the host."""
-    return job.platform == "cpu" and not job.records and job.switching is None
+    return not job.costs.branch_bytes and not job.records and job.switching is None
 
 
 def cohorts_by_loop(job: Job) -> list[tuple[int, ...]]:
@@ -90,6 +90,10 @@ class AnyOf:
     @property
     def working_bytes(self) -> int:
         return max(agent.working_bytes for agent in self.agents)
+
+    @property
+    def bytes_in_acting(self) -> int:
+        return self.working_bytes
 
     def init(self, key: jax.Array) -> PyTree:
         return tuple(agent.init(key) for agent in self.agents)

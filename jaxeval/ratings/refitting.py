@@ -19,7 +19,7 @@ from jaxeval._jax_versions import enable_x64
 from jaxeval.ratings.equilibria import nash_averaging
 from jaxeval.ratings.methods import METHODS
 from jaxeval.ratings.pairs import Pairs, Tallies
-from jaxeval.ratings.tables import where_float64_works
+from jaxeval.ratings.tables import on_the_host
 
 _MOST_FITTED_IN_FULL = 64
 _CELLS_AT_A_TIME = 2**22
@@ -64,13 +64,13 @@ def _fitted_in_full(
     """Yields the ratings of some resamples at a time, from `[run, agent, opponent]` tallies."""
     size = math.ceil(len(weights) / math.ceil(len(weights) * tallies.wins[0].size / _CELLS_AT_A_TIME))
     rate: Any = METHODS[method].rate
-    with where_float64_works():
+    with on_the_host():
         tallies = jax.device_put(tallies)
     with enable_x64(True):  # Traced with the settings as they are, so that bad ones are refused.
         jax.eval_shape(lambda whole: rate(Tallies(*(one[0] for one in whole)), **settings), tallies)
     for first in range(0, len(weights), size):
         padded = weights.take(range(first, first + size), 0, mode="clip")
-        with where_float64_works(), enable_x64(True):  # For the whole program, which every version of jax can do.
+        with on_the_host(), enable_x64(True):  # For the whole program, which every version of jax can do.
             found = np.asarray(_fit_some(rate, settings, tallies, padded))
         yield found[: len(weights) - first]
 

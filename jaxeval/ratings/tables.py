@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxeval._arguments import is_concrete
+from jaxeval._devices import host_device
 from jaxeval._errors import BadValue
 from jaxeval._jax_versions import enable_x64, require_local_x64, require_sound_cache
 
@@ -54,17 +55,17 @@ def in_float64(solve: Callable[..., Any], *arguments: Any) -> Any:
         with enable_x64(True):
             return jax.tree.map(narrowed, solve(*(jnp.asarray(one, jnp.float64) for one in given)))
 
-    require_sound_cache(jax.default_backend())
     if all(map(is_concrete, arguments)):
-        with where_float64_works():
+        require_sound_cache("cpu")
+        with on_the_host():
             return solve_one.fun(*jax.device_get(arguments))
     require_local_x64("Ratings")
     return solve_one(*arguments)
 
 
-def where_float64_works() -> contextlib.AbstractContextManager[Any]:
-    """A TPU only imitates float64, so there the host does what needs no trace."""
-    return jax.default_device(jax.devices("cpu")[0]) if jax.default_backend() == "tpu" else contextlib.nullcontext()
+def on_the_host() -> contextlib.AbstractContextManager[Any]:
+    """These are many small steps in float64, each of which a GPU would launch apart, and a TPU would only imitate."""
+    return jax.default_device(host_device())
 
 
 def unless_bad(is_bad: jax.Array, values: jax.Array) -> jax.Array:

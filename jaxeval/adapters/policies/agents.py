@@ -181,6 +181,10 @@ class PolicyAgent(Agent):
     inputs: Callable[[TimeStep], Any] | None = struct.field(pytree_node=False, default=None)
     outputs: Callable[[Any], Any] | None = struct.field(pytree_node=False, default=None)
 
+    @property
+    def _is_memoryless(self) -> bool:
+        return type(self) is PolicyAgent and self.memory is None
+
     def init(self, key: jax.Array) -> Any:
         if self.memory is None and (self.step_at_end or self.memory_span == "run"):
             raise BadValue("memory_span and step_at_end are for a recurrent policy: pass its first state as memory=.")

@@ -31,7 +31,7 @@ def choose(
     masked = jnp.where(legal_actions, logits, -jnp.inf)
     action = jnp.argmax(masked) if greedy or epsilon is not None else _sample(key, masked)
     # argmax would quietly pick some action. An impossible one makes the episode invalid instead.
-    usable = ~jnp.any(jnp.isnan(logits)) & jnp.any(masked > -jnp.inf)
+    usable = _greatest(jnp.where(jnp.isnan(logits), logits, masked)) > -jnp.inf
     if epsilon is not None:
         if draws_ties:
             action = Discrete(len(logits)).sample(jax.random.fold_in(key, 2), masked == masked.max())
@@ -90,12 +90,17 @@ def _combined(operation: Callable[..., jax.Array], rows: Sequence[Any]) -> jax.A
     return functools.reduce(lambda a, b: operation(*jnp.broadcast_arrays(*promoted(a[..., None], b))), rows)
 
 
+def _greatest(logits: jax.Array) -> jax.Array:
+    """It is NaN if any is. Few are taken one at a time, which fuses with the work around it."""
+    return logits.max() if len(logits) > _FEW_ACTIONS else functools.reduce(jnp.maximum, logits)
+
+
 def _sample(key: jax.Array, logits: jax.Array) -> jax.Array:
     """Draws from the softmax of `[n]` logits; for few actions, with one random number in place of `n`."""
     if len(logits) > _FEW_ACTIONS:
         return jax.random.categorical(key, logits)
     # Scalars, one action at a time: under vmap, the work then runs along the games, which vectorises.
-    top = functools.reduce(jnp.maximum, logits)
+    top = _greatest(logits)
     sums = list(itertools.accumulate(jnp.where(logit == top, 1, jnp.exp(logit - top)) for logit in logits))
     # The draw is above 0 and at most the total, so an action without probability is never reached.
     draw = (1 - uniform(key, logits.dtype)) * sums[-1]

@@ -6,6 +6,7 @@ import numpy as np
 from flax import struct
 
 from jaxeval import Agent, Decision, Record, TimeStep
+from jaxeval._devices import cpu_barrier
 from jaxeval._errors import BadValue
 from jaxeval.envs.kuhn.game import JACK, KING, OWN_CARD, QUEEN, SHOWN_CARD, Stage
 
@@ -85,8 +86,8 @@ class BayesianAgent(Agent):
     def _belief(self, key: jax.Array, counts: jax.Array) -> jax.Array:
         """Returns the `[parameter]` means, or a draw. Sums over the grid are products, which are faster on a CPU."""
         # Without the barriers, XLA fuses these steps into a kernel that allocates on every call and fragments the heap.
-        log_posterior = jax.lax.optimization_barrier(jnp.matmul(counts, _LOG_LIKELIHOODS, precision="highest"))
-        weights = jnp.exp(log_posterior - jax.lax.optimization_barrier(log_posterior.max(-1, keepdims=True)))
+        log_posterior = cpu_barrier(jnp.matmul(counts, _LOG_LIKELIHOODS, precision="highest"))
+        weights = jnp.exp(log_posterior - cpu_barrier(log_posterior.max(-1, keepdims=True)))
         if self.thompson:
             so_far = jnp.matmul(weights, np.triu(np.ones((len(_GRID),) * 2, np.float32)), precision="highest")
             point = jax.random.uniform(key, (2, 1), jnp.float32) * so_far[:, -1:]

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxeval import Agent, Decision, Pool, TimeStep
+from jaxeval._devices import cpu_barrier
 from jaxeval.envs.overcooked.codes import (
     COUNTER,
     DISH,
@@ -103,7 +104,7 @@ class Cook(Agent):
         action = jnp.where(busy & (look_up(costs, target) == 1), INTERACT, action)
         action = jnp.where((busy | (detour != NOWHERE)) & ~pauses, action, STAY)
         action = jnp.where(slip_draw < as_float(self.slip_chance), (6 * random_draw).astype(jnp.int32), action)
-        action = jax.lax.optimization_barrier(action)
+        action = cpu_barrier(action)
         ahead = kitchen.neighbour(cell, action)
         expected_cell = jnp.where(look_up(kitchen.terrain, ahead) == FLOOR, ahead, cell)
         idle_steps = jnp.where(state.held[seat] == NOTHING, memory.idle_steps + 1, 0)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxeval import Agent, Decision, TimeStep
+from jaxeval._devices import cpu_barrier
 from jaxeval._errors import BadValue
 from jaxeval.envs.overcooked.codes import (
     DISH,
@@ -93,7 +94,7 @@ class GreedyHuman(Agent):
         stuck = jnp.logical_and(self.auto_unstuck, (poses[0] == memory[0]) & (poses[1] == memory[1]))
         beside = cell + kitchen.offsets
         free = list((look_up(kitchen.terrain, beside) == FLOOR) & (beside != state.cells[1 - seat]))
-        return Decision(jax.lax.optimization_barrier(jnp.where(stuck, draw(key, free), action))), poses
+        return Decision(cpu_barrier(jnp.where(stuck, draw(key, free), action))), poses
 
     def _goal(self, key: jax.Array, state: OvercookedState, seat: int) -> tuple[jax.Array, jax.Array, jax.Array]:
         """Returns the cell to use, the direction in which to face it, and whether there is any."""
@@ -157,7 +158,7 @@ def _roles(state: OvercookedState) -> jax.Array:
         _Role.AWAITS_ONION: takes_onion & begun,
         _Role.AWAITS_TOMATO: takes_tomato & begun,
     }
-    return jax.lax.optimization_barrier(sum(jnp.int32(flag) * int(role) for role, flag in flags.items()))
+    return cpu_barrier(sum(jnp.int32(flag) * int(role) for role, flag in flags.items()))
 
 
 def _intent(state: OvercookedState, seat: int, present: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -189,7 +190,7 @@ def _intent(state: OvercookedState, seat: int, present: jax.Array) -> tuple[jax.
     sought = jnp.int32(_Role.ONIONS)
     for applies, role in reversed(rules):
         sought = jnp.where(applies, int(role), sought)
-    return jax.lax.optimization_barrier((sought, int(_Role.DISPENSER) + jnp.int32(fills_any) * int(_Role.POT)))
+    return cpu_barrier((sought, int(_Role.DISPENSER) + jnp.int32(fills_any) * int(_Role.POT)))
 
 
 def _ranks(state: OvercookedState, wanted: jax.Array) -> jax.Array:
@@ -220,4 +221,4 @@ def _cost(kitchen: Kitchen, cell: Any, facing: Any, target: Any, approach: Any) 
 
 def _first_least(costs: jax.Array, directions: np.ndarray) -> jax.Array:
     """Returns the first of `[4]` directions with the least of their costs."""
-    return jax.lax.optimization_barrier(jnp.min(16 * costs + (4 * np.arange(4, dtype=np.int32) + directions)) & 3)
+    return cpu_barrier(jnp.min(16 * costs + (4 * np.arange(4, dtype=np.int32) + directions)) & 3)

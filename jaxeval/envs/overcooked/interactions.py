@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxeval._devices import cpu_barrier
 from jaxeval.envs.overcooked.codes import (
     COUNTER,
     DISH,
@@ -118,7 +119,7 @@ def events(deed: jax.Array, moved: jax.Array, given: Circumstances) -> dict[str,
     index = deed * len(ITEM_NAMES) + jnp.minimum(moved, SOUP)
     for flag in given:
         index = 2 * index + jnp.int32(flag)
-    bits = look_up(_EVENT_BITS, jax.lax.optimization_barrier(index))
+    bits = look_up(_EVENT_BITS, cpu_barrier(index))
     return {
         name: jax.lax.ne(jax.lax.bitwise_and(bits, np.int32(1 << bit)), np.int32(0))
         for bit, name in enumerate(_EVENT_NAMES)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
+from jaxeval._devices import cpu_barrier
 from jaxeval.envs.overcooked.codes import EAST, FLOOR, NORTH, SOUTH, TERRAIN, WEST, library_of, look_up
 from jaxeval.envs.overcooked.menu import Menu
 
@@ -84,7 +85,7 @@ def nearest(costs: jax.Array, among: jax.Array, rank: Any = 0) -> tuple[jax.Arra
     costs, order = jnp.where(among, costs, FAR), rank * size + np.arange(size, dtype=np.int32)
     least = costs.min()
     first = jnp.where(costs == least, order, np.iinfo(np.int32).max).min()
-    return jax.lax.optimization_barrier((jax.lax.rem(first, np.int32(size)), least < FAR))
+    return cpu_barrier((jax.lax.rem(first, np.int32(size)), least < FAR))
 
 
 def distance_table(floor: Any, height: int) -> Any:

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxeval._devices import cpu_barrier
 from jaxeval.envs.overcooked.codes import (
     COUNTER,
     DISH,
@@ -54,7 +55,7 @@ def lossless(state: OvercookedState, seat: int, horizon: int) -> jax.Array:
         items = jnp.where(here, state.held[player], items)
     stage = jnp.where((kitchen.terrain == POT) & (state.time_left == IDLE), 2, jnp.int32(state.time_left > 0))
     words |= look_up(_ITEM_WORDS, stage * len(NUM_ONIONS) + items)
-    words, time_left = jax.lax.optimization_barrier((words, state.time_left))
+    words, time_left = cpu_barrier((words, state.time_left))
 
     def spread() -> jax.Array:
         planes = (words[:, None] >> _SHIFTS[None]) & _MASKS[None]
@@ -65,8 +66,7 @@ def lossless(state: OvercookedState, seat: int, horizon: int) -> jax.Array:
         # is always taken keeps the two apart, where jax 0.10 looks through a barrier.
         return jax.lax.cond(state.timestep >= 0, spread, lambda: jnp.zeros((len(words), 26), jnp.float32))
 
-    planes = jax.lax.platform_dependent(cpu=in_a_branch, default=spread)
-    return jax.lax.optimization_barrier(planes).reshape(*kitchen.shape, 26)
+    return cpu_barrier(jax.lax.platform_dependent(cpu=in_a_branch, default=spread)).reshape(*kitchen.shape, 26)
 
 
 def features(state: OvercookedState, seat: int, num_pots: int) -> jax.Array:

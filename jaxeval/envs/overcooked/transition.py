@@ -10,8 +10,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.lax import optimization_barrier
 
+from jaxeval._devices import cpu_barrier
 from jaxeval.envs.overcooked.codes import (
     DISH,
     FLOOR,
@@ -49,8 +49,8 @@ def advance(state: OvercookedState, actions: jax.Array) -> tuple[OvercookedState
 
 @functools.partial(jax.jit, inline=True)
 def _advance(state: OvercookedState, actions: jax.Array) -> tuple[OvercookedState, dict[str, jax.Array]]:
-    actions = optimization_barrier(actions)
-    fronts = optimization_barrier(state.kitchen.neighbour(state.cells, state.facing))
+    actions = cpu_barrier(actions)
+    fronts = cpu_barrier(state.kitchen.neighbour(state.cells, state.facing))
     turns = _take_turns(state, fronts, actions == INTERACT)
     after = _move(_cook(_put_down(state, fronts, turns)), actions)
     return after.replace(kitchen=None, held=turns.held, timestep=state.timestep + 1), _metrics(state, turns)
@@ -74,7 +74,7 @@ def _take_turns(state: OvercookedState, fronts: jax.Array, interacts: jax.Array)
             deed == STARTS, look_up(kitchen.menu.cook_time, item), jnp.where(deed == PLATES, IDLE, time_left)
         )
         turns.append(_Turn(deed, held, before, item, time_left))
-    return optimization_barrier(jax.tree.map(lambda *values: jnp.stack(values), *turns))
+    return cpu_barrier(jax.tree.map(lambda *values: jnp.stack(values), *turns))
 
 
 def _put_down(state: OvercookedState, fronts: jax.Array, turns: _Turn) -> OvercookedState:
@@ -97,7 +97,7 @@ def _cook(state: OvercookedState) -> OvercookedState:
 
 def _move(state: OvercookedState, actions: jax.Array) -> OvercookedState:
     kitchen, cells = state.kitchen, state.cells
-    ahead = optimization_barrier(kitchen.neighbour(cells, actions))
+    ahead = cpu_barrier(kitchen.neighbour(cells, actions))
     targets = jnp.where(look_up(kitchen.terrain, ahead) == FLOOR, ahead, cells)
     collides = jnp.bool_(False)
     for a, b in itertools.combinations(range(state.num_players), 2):

@@ -9,6 +9,7 @@ import numpy as np
 from flax import struct
 
 from jaxeval import Discrete, Env, Outcome
+from jaxeval._devices import cpu_barrier
 from jaxeval._errors import BadType
 from jaxeval.envs.parameters import as_float
 from jaxeval.envs.po_overcooked import grid, observations, pictures, rewards
@@ -103,8 +104,8 @@ class POOvercooked(Env):
         after = state
         for seat, action in enumerate(actions):
             # Without the barriers, XLA compiles a copy of all the earlier rules for each field of the state.
-            action = jax.lax.optimization_barrier(jnp.asarray(action, jnp.int32))
-            after = jax.lax.optimization_barrier(_play(after, seat, action))
+            action = cpu_barrier(jnp.asarray(action, jnp.int32))
+            after = cpu_barrier(_play(after, seat, action))
         after, shared, success = rewards.settle(state, after)
         visiting = grid.in_lower_zone(after.chefs[0].cell)
         bonus, bonus_paid = self._checked_bonus.pay(state.bonus_paid, visiting)

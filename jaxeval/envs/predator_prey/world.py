@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
+from jaxeval._devices import cpu_barrier
+
 PREDATORS, PREYS = (0, 1), (2, 3)
 SEATS = PREDATORS + PREYS
 
@@ -85,5 +87,5 @@ def _contact_forces(state: PredatorPreyState) -> jax.Array:
     # A body has no direction from itself, or from another on the very same spot: its offset of 0 gives no force.
     strengths = _STIFFNESS * overlaps / jnp.where(distances > 0, distances, 1)
     # Body by body: on a CPU, reducing so short an axis takes longer than all the rest of the step.
-    strengths = jax.lax.optimization_barrier(strengths)
+    strengths = cpu_barrier(strengths)
     return functools.reduce(jnp.add, (strengths[:, body, None] * offsets[:, body] for body in range(len(bodies))))
