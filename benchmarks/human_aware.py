@@ -14,6 +14,7 @@ from jaxeval import baselines
 from jaxeval.envs.overcooked import Overcooked
 
 UPDATES = {"cramped_room": 300, "coordination_ring": 500}
+PEOPLE = {"cramped_room": 97.5, "coordination_ring": 82.5}  # What the test half earns, from human_clones.py.
 METHODS = ("self-play", "with the clone")
 
 
@@ -59,8 +60,10 @@ def main(folder, num_seeds):
                     for seed, agent in enumerate(agents)
                 ]
     print("With itself:", je.Study(with_itself, trained_apart=True), sep="\n")
-    print("With the human proxy:", study := je.Study(with_proxy, trained_apart=True), sep="\n")
-    study.save(folder / "study.npz")
+    study = je.Study(with_proxy, bounds={layout: (0, PEOPLE[layout]) for layout in UPDATES}, trained_apart=True)
+    print("With the human proxy:", study, study.compare(*METHODS[::-1]), sep="\n")
+    study.save(folder / "study.html")
+    je.report.plot_aggregates(study, ["iqm", "mean"]).savefig(folder / "human-aware.png", dpi=130)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ from jaxeval.core.switching import describe_switching
 from jaxeval.engine.digests import digests_of
 from jaxeval.engine.job import Job, make_job, with_runs
 from jaxeval.engine.mesh import on_mesh, own_mesh
-from jaxeval.engine.pairing import Pairing, class_names, game_libraries, naming, notes_on_wrappers
+from jaxeval.engine.pairing import Pairing, class_names, game_libraries, naming, notes_on_wrappers, seat_names
 from jaxeval.engine.picking import is_recording, with_picker
 from jaxeval.engine.play import play
 from jaxeval.results.notes import describe_fault
@@ -130,6 +130,7 @@ def _protocol_of(job: Job, pairing: Pairing) -> Protocol:
         first_run=int(job.first_run) if is_concrete(job.first_run) else None,
         discount=job.discount,
         warnings=notes_on_wrappers(pairing),
+        seat_names=seat_names(pairing.entrants[0]),
     )
 
 

@@ -8,7 +8,7 @@ from jaxeval._errors import MissingExtra
 _PACKAGES = {
     "brax": 'brax "mujoco<4" "mujoco-mjx<4"',
     "playground": 'playground "mujoco<4" "mujoco-mjx<4"',
-    "plot": "matplotlib pillow",
+    "plot": "matplotlib pillow jinja2",
     "gymnax": "gymnax six",
     "tensorboard": "tensorboardX",
 }

@@ -17,27 +17,35 @@ import rich.console
 import rich.table
 import rich.text
 
+from jaxeval._arguments import is_int
 from jaxeval._errors import BadValue
+from jaxeval._io import latex, pages
 from jaxeval._io.extras import import_extra
 from jaxeval._io.files import atomic_write
-from jaxeval._io.text import for_latex, for_markdown, for_spreadsheet, printable
+from jaxeval._io.text import for_markdown, for_spreadsheet, printable
 
 if TYPE_CHECKING:
     import pandas
 
-SUFFIXES = (".csv", ".json", ".md", ".tex")
-_MOST_ROWS, _EXTREME_ROWS = 50, 10
+SUFFIXES = (".csv", ".json", ".md", ".tex", ".html")
+MARKS = "* marks"
+"""How a note on the marks starts. Where they are bold, it says that."""
+_MOST_ROWS, _EXTREME_ROWS, _MOST_DECIMALS = 50, 10, 12
 
 
 @dataclasses.dataclass(frozen=True)
 class Column:
-    """A header over `[row]` text or numbers. Numbers may come with the ends of an interval, and be marked."""
+    """A header over `[row]` text or numbers. Numbers may come with the ends of an interval, and be marked.
+
+    `shown_as` takes the place of the header for a reader, while programs keep finding the column by its header.
+    """
 
     header: str
     values: Sequence[str] | np.ndarray
     low: np.ndarray | None = None
     high: np.ndarray | None = None
     marked: np.ndarray | None = None
+    shown_as: str | None = None
 
     @classmethod
     def of(cls, header: str, interval: Any, marked: np.ndarray | None = None) -> Self:
@@ -46,7 +54,7 @@ class Column:
 
     def part(self, rows: slice) -> "Column":
         optional = (None if values is None else values[rows] for values in (self.low, self.high, self.marked))
-        return Column(self.header, self.values[rows], *optional)
+        return Column(self.header, self.values[rows], *optional, self.shown_as)
 
 
 class _Look(NamedTuple):
@@ -57,11 +65,24 @@ class _Look(NamedTuple):
     marked: str = "*{}"
     with_interval: str = "{} {}"
     dash: str = "-"
+    digits: int | None = None
+    plus_minus: bool = False
+
+
+class _Shown(NamedTuple):
+    """A column as one format writes it. `values` are what it sorts by, and `marked` is `[row]` too."""
+
+    header: str
+    texts: list[str]
+    is_numeric: bool = False
+    values: Any = None
+    marked: Any = None
+    is_attached: bool = False
 
 
 _TEXT = _Look()
 _MARKDOWN = _Look(for_markdown, marked="**{}**")
-_LATEX = _Look(for_latex, "${}$", r"$\mathbf{{{}}}$", r"{} {{\scriptsize {}}}", "--")
+_LATEX = _Look(str, "${}$", r"$\mathbf{{{}}}$", r"{} {{\scriptsize {}}}", "--")
 _HTML = _Look(html.escape, marked="<b>{}</b>")
 
 
@@ -100,19 +121,32 @@ class Table:
         headers, cells, numeric = self._cells(self._all_rows, _MARKDOWN)
         head, *lines = ("| " + " | ".join(row) + " |" for row in (headers, *cells))
         rule = "|" + "".join("---:|" if right else "---|" for right in numeric)
-        title, *notes = (for_markdown(printable(text)) for text in (self.title, *self.notes))
+        title, *notes = (for_markdown(printable(text)) for text in (self.title, *self._notes_in_bold()))
         return "\n\n".join([title, "\n".join([head, rule, *lines]), *notes]) + "\n"
 
-    def to_latex(self) -> str:
-        """Returns every row as a `tabular` for the booktabs package, with the title and the notes as comments."""
-        headers, cells, numeric = self._cells(self._all_rows, _LATEX)
-        head, *lines = (" & ".join(row) + r" \\" for row in (headers, *cells))
-        if self.num_totals:
-            lines.insert(self._num_entries, r"\midrule")
-        comments = [f"% {printable(text)}" for text in (self.title, *self.notes)]
-        begin = r"\begin{tabular}{" + "".join("r" if right else "l" for right in numeric) + "}"
-        body = [r"\toprule", head, r"\midrule", *lines, r"\bottomrule"]
-        return "\n".join([*comments, begin, *body, r"\end{tabular}", ""])
+    def to_latex(
+        self, *, caption: str | bool = True, digits: int | None = None, marks: bool = True, plus_minus: bool = False
+    ) -> str:
+        """Returns every row as a table for the booktabs package. One that is too wide for a page is turned or split.
+
+        Args:
+            caption: a text to stand before the notes, in place of the title. False gives the bare `tabular`.
+            digits: the decimals of every number. By default, they follow the widths of the intervals.
+            marks: whether the best figures are bold.
+            plus_minus: writes each interval as the distance to its farther end, so that it never looks narrower.
+        """
+        if digits is not None and not (is_int(digits) and 0 <= digits <= _MOST_DECIMALS):
+            raise BadValue(f"digits counts decimals, from 0 to {_MOST_DECIMALS}. Got {digits!r}.")
+        look = _LATEX._replace(marked=_LATEX.marked if marks else _LATEX.number, digits=digits, plus_minus=plus_minus)
+        columns = [latex.Cells(*one[:3], one.is_attached) for one in self._shown(self._all_rows, look)]
+        layout = columns, self._num_entries
+        lines = latex.tabular(*(latex.turned_if_wide(*layout) if self.is_by_row else layout))
+        notes = [note for note in self._notes_in_bold() if marks or not note.startswith("Bold marks")]
+        notes += [f"The +/- reaches the farther end of the {100 * self.confidence:g}% interval."] * plus_minus
+        title = printable(caption if isinstance(caption, str) else self.title)
+        if caption is False:
+            return "\n".join([*(f"% {printable(text)}" for text in (title, *notes)), *lines, ""])
+        return "\n".join([*latex.captioned(lines, " ".join([f"{title.rstrip('.')}.", *map(printable, notes)])), ""])
 
     def to_csv(self) -> str:
         """Returns every row at full precision. A name that a spreadsheet would compute gets a leading apostrophe."""
@@ -141,16 +175,18 @@ class Table:
         return frame.set_axis(headers, axis="columns")
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes a `.csv`, `.json`, `.md` or `.tex` file, atomically."""
-        writers = dict(zip(SUFFIXES, (self.to_csv, self.to_json, self.to_markdown, self.to_latex), strict=True))
+        """Writes a `.csv`, `.json`, `.md`, `.tex` or `.html` file, atomically."""
+        if pages.is_page(path):
+            return pages.write_page(path, pages.page_of(self))
+        writers = {".csv": self.to_csv, ".json": self.to_json, ".md": self.to_markdown, ".tex": self.to_latex}
         if (suffix := Path(path).suffix.lower()) not in writers:
-            raise BadValue(f"A table is saved as {', '.join(writers)}, but {path} ends in {suffix!r}.")
+            raise BadValue(f"A table is saved as {', '.join(SUFFIXES)}, but {path} ends in {suffix!r}.")
         with atomic_write(path) as file:
             # Without the mark, Excel reads a CSV file in a local code page.
             file.write(writers[suffix]().encode("utf-8-sig" if suffix == ".csv" else "utf-8"))
 
     def _repr_html_(self) -> str:
-        rows, remarks = self._excerpt()
+        rows, remarks = self._excerpt(self._notes_in_bold())
         headers, cells, _ = self._cells(rows, _HTML)
         title, *notes = (html.escape(printable(text)) for text in (self.title, *remarks))
 
@@ -163,7 +199,7 @@ class Table:
         return f'<div class="tex2jax_ignore mathjax_ignore">{table}{tagged("p", notes)}</div>'
 
     def __repr__(self) -> str:
-        rows, notes = self._excerpt()
+        rows, notes = self._excerpt(self.notes)
         headers, cells, numeric = self._cells(rows, _TEXT)
         table = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
         for header, right in zip(headers, numeric, strict=True):
@@ -195,7 +231,7 @@ class Table:
     def _num_entries(self) -> int:
         return len(self.columns[0].values) - self.num_totals
 
-    def _excerpt(self) -> tuple[np.ndarray, tuple[str, ...]]:
+    def _excerpt(self, notes: tuple[str, ...]) -> tuple[np.ndarray, tuple[str, ...]]:
         """Returns the rows to show on a screen, and the notes to go with them."""
         figures = next(column.values for column in self.columns if isinstance(column.values, np.ndarray))
         ranking = np.where(np.isnan(figures), -np.inf, figures)
@@ -209,31 +245,48 @@ class Table:
         entries, totals = np.split(np.arange(len(figures)), [self._num_entries])
         rows = np.concatenate([extremes(entries), extremes(totals[:-1]), totals[-1:]])
         if len(rows) == len(figures):
-            return rows, self.notes
+            return rows, notes
         hidden = f"Showing the {_EXTREME_ROWS} lowest and highest; {len(figures) - len(rows):,} rows are left out."
-        return rows, (hidden, *self.notes)
+        return rows, (hidden, *notes)
+
+    def _notes_in_bold(self) -> tuple[str, ...]:
+        return tuple("Bold marks" + note.removeprefix(MARKS) if note.startswith(MARKS) else note for note in self.notes)
+
+    def _entries_and_totals(self) -> tuple[range, range]:
+        return range(self._num_entries), range(self._num_entries, len(self._all_rows))
+
+    def _for_a_page(self) -> list[_Shown]:
+        """The page's template escapes them, and makes the marks."""
+        return self._shown(self._all_rows, _Look(marked="{}"))
 
     def _cells(self, rows: np.ndarray, look: _Look) -> tuple[list[str], list[tuple[str, ...]], list[bool]]:
         """Returns the headers, the text of `rows`, and whether each column holds numbers."""
-        columns: list[tuple[str, list[str], bool]] = []
-        row_styles = [_number_style(self._row(row)) for row in rows] if self.is_by_row else None
+        headers, texts_by_column, numeric = zip(*(one[:3] for one in self._shown(rows, look)), strict=True)
+        return list(headers), list(zip(*texts_by_column, strict=True)), list(numeric)
+
+    def _shown(self, rows: np.ndarray, look: _Look) -> list[_Shown]:
+        columns = []
+        row_styles = [_number_style(self._row(row), look.digits) for row in rows] if self.is_by_row else None
         for column in self.columns:
-            header = look.escape(printable(column.header))
+            header = look.escape(printable(column.shown_as or column.header))
             if not isinstance(column.values, np.ndarray):
-                columns.append((header, [look.escape(printable(column.values[row])) for row in rows], False))
+                columns.append(_Shown(header, [look.escape(printable(column.values[row])) for row in rows]))
                 continue
-            figures, intervals = _figures(column, rows, row_styles or [_number_style(column)] * len(rows), look)
-            if self.is_by_row:
+            styles = row_styles or [_number_style(column, look.digits)] * len(rows)
+            figures, intervals = _figures(column, rows, styles, look)
+            if is_in_one_cell := self.is_by_row or look.plus_minus:
                 pairs = zip(figures, intervals, strict=True)
                 figures = [look.with_interval.format(figure, ends) if ends else figure for figure, ends in pairs]
-                figures = [
-                    look.dash if np.isnan(column.values[row]) else one for row, one in zip(rows, figures, strict=True)
-                ]
-            columns.append((header, figures, True))
-            if not self.is_by_row and column.low is not None and not np.isnan(column.low).all():
-                columns.append((look.escape(f"{100 * self.confidence:g}% interval"), intervals, True))
-        headers, texts_by_column, numeric = zip(*columns, strict=True)
-        return list(headers), list(zip(*texts_by_column, strict=True)), list(numeric)
+            if self.is_by_row:
+                pairs = zip(np.isnan(column.values[rows]), figures, strict=True)
+                figures = [look.dash if is_missing else figure for is_missing, figure in pairs]
+            unmarked = np.zeros(len(rows), bool)
+            marked = unmarked if column.marked is None else column.marked[rows]
+            columns.append(_Shown(header, figures, True, column.values[rows], marked))
+            if not is_in_one_cell and column.low is not None and not np.isnan(column.low).all():
+                header = look.escape(f"{100 * self.confidence:g}% interval")
+                columns.append(_Shown(header, intervals, True, column.low[rows], unmarked, is_attached=True))
+        return columns
 
     def _row(self, row: int) -> Column:
         """Returns the figures of a row that have intervals."""
@@ -249,22 +302,28 @@ def _figures(column: Column, rows: np.ndarray, styles: Sequence[str], look: _Loo
         figures.append((look.marked if is_marked else look.number).format(format(column.values[row], style)))
         if column.low is None or column.high is None or math.isnan(column.low[row]):
             intervals.append("")
+        elif look.plus_minus:
+            reach = max(column.high[row] - column.values[row], column.values[row] - column.low[row])
+            intervals.append(look.number.format(rf"\pm {reach:{style}}"))
         else:
             intervals.append(look.number.format(f"[{column.low[row]:{style}}, {column.high[row]:{style}}]"))
     return figures, intervals
 
 
-def _number_style(column: Column) -> str:
-    """Returns one format for a column: four decimals for small numbers, and enough to tell an interval's ends apart."""
+def _number_style(column: Column, digits: int | None) -> str:
+    """Returns one format for a column: two digits of the usual interval's width, and one of the narrowest's half.
+
+    Without intervals, the largest number gets four digits.
+    """
     sizes = np.abs(np.asarray(column.values))
     largest = sizes.max(initial=0, where=np.isfinite(sizes))
-    if largest and not 1e-3 <= largest < 1e9:
+    if digits is None and largest and not 1e-3 <= largest < 1e9:
         return "z.4e"
-    decimals = 3 - math.floor(math.log10(max(largest, 0.1)))
-    if column.low is not None and column.high is not None:
-        widths = column.high - column.low
-        decimals = max(decimals, math.ceil(-math.log10(widths.min(initial=1, where=widths > 0))))
-    return f"z.{min(max(decimals, 1), 7)}f"
+    widths = np.zeros(0) if column.low is None or column.high is None else np.asarray(column.high - column.low)
+    if digits is None and (widths := widths[np.isfinite(widths) & (widths > 0)]).size:
+        usual, narrowest = (math.floor(math.log10(width)) for width in (np.median(widths), widths.min() / 2))
+        digits = min(max(1 - usual, -narrowest, 0), max(3 - usual, 0), 7)
+    return f"z.{max(3 - math.floor(math.log10(max(largest, 0.1))), 1) if digits is None else digits}f"
 
 
 class ShownAsTable:
@@ -275,3 +334,9 @@ class ShownAsTable:
 
     def _repr_html_(self: Any) -> str:
         return self.table()._repr_html_()
+
+    def save(self: Any, path: str | os.PathLike[str]) -> None:
+        """Writes its page to an `.html` file, or its table to a `.csv`, `.json`, `.md` or `.tex` file, atomically."""
+        if pages.is_page(path):
+            return pages.write_page(path, pages.page_of(self))
+        self.table().save(path)

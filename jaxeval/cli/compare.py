@@ -43,7 +43,7 @@ def compare(
         metric: a metric to compare in place of the return.
         population: treat the pool as a random draw from a population.
         allow_unlike: compare results whose games or opponents differ.
-        out: save the table as .csv, .json, .md or .tex.
+        out: save the table as .csv, .json, .md or .tex, or a page as .html.
         plot: save a plot as .png, .pdf or .svg.
         gate: exit with 1 unless the whole interval shows that the first is not worse by more than this margin.
         higher_is_better: for --gate with a --metric that is no return, success or won.
@@ -74,7 +74,8 @@ def compare(
     else:
         ours, theirs = jaxeval.load_result(first), jaxeval.load_result(second)
     comparison = jaxeval.compare(ours, theirs, metric, names=names, population=population, allow_unlike=allow_unlike)
-    outputs.write(comparison.table(), dict(zip(names, (ours, theirs), strict=True)), metric, population=population)
+    named = dict(zip(names, (ours, theirs), strict=True))
+    outputs.write(comparison.table(), named, metric, population=population, subject=comparison)
     require_valid(ours, theirs)
     if gate is not None:
         has_passed, verdict = _verdict(comparison.difference, sign, gate, names)

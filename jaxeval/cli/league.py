@@ -48,8 +48,8 @@ def league(
         episodes: the consecutive episodes of a run.
         layout: as for run.
         seed: the source of all randomness.
-        out: save all games as .npz, or the leaderboard as .csv, .json, .md or .tex. A saved league grows: only what
-            it lacks is played. Its agents that you do not name keep their games, and play no more.
+        out: save all games as .npz, a page as .html, or the leaderboard as .csv, .json, .md or .tex. A saved league
+            grows: only what it lacks is played. Its agents that you do not name keep their games, and play no more.
         plot: save the heat map as .png, .pdf or .svg.
     """
     outputs, suite = Outputs(out, plot, "cross-play", (*agents, layout)), make_suite(game, layout)
@@ -94,4 +94,5 @@ def league(
 
 def show_ratings(played: CrossPlay, method: Any, outputs: Outputs, **settings: Any) -> None:
     board = played.ratings(method, progress=sys.stderr.isatty(), **settings)
-    outputs.write_any(board.table(), None, functools.partial(report.plot_cross_play, played, order=board))
+    draw = functools.partial(report.plot_cross_play, played, order=board)
+    outputs.write_any(board.table(), None, draw, subject=played, summary=board)

@@ -17,6 +17,7 @@ from jaxeval._errors import BadValue, InvalidEpisodes
 from jaxeval._io import archive
 from jaxeval._io.extras import import_extra
 from jaxeval._io.files import atomic_write
+from jaxeval._io.pages import is_page
 from jaxeval._io.table import SUFFIXES
 from jaxeval._io.text import counted
 
@@ -38,8 +39,14 @@ class Outputs:
     def __post_init__(self) -> None:
         check_path("--out", self.out, (".npz", *SUFFIXES) if self.holds else SUFFIXES, self.inputs, self.holds)
         check_path("--plot", self.plot, (".png", ".pdf", ".svg"), self.inputs)
-        if self.plot is not None:
-            import_extra("matplotlib", "plot")
+        if self.plot is not None or self.wants_page:
+            import_extra("matplotlib", "plot").use("agg")  # The figures go to files, also where there is no screen.
+        if self.wants_page:
+            import_extra("jinja2", "plot")
+
+    @property
+    def wants_page(self) -> bool:
+        return self.out is not None and is_page(self.out)
 
     def write(
         self,
@@ -48,6 +55,7 @@ class Outputs:
         metric: str | None = None,
         yardsticks: Mapping[str, Any] | None = None,
         population: bool = False,
+        **for_a_page: Any,
     ) -> None:
         first = next(iter(results.values()))
         episodes, options = first.returns.shape[-1], dict[str, Any](yardsticks=yardsticks, population=population)
@@ -56,16 +64,20 @@ class Outputs:
         else:
             draw = functools.partial(report.plot_cases, results, metric, **options)
         is_unfinished = first.stopping is not None and first.stopping.reason == "interrupted"
-        (self._beside_what_exists() if is_unfinished else self).write_any(table, first, draw)
+        (self._beside_what_exists() if is_unfinished else self).write_any(table, first, draw, **for_a_page)
 
     def save_whole(self, whole: Any) -> None:
         if self.out is not None and self.out.suffix.lower() == ".npz":
             whole.save(self.out)
 
-    def write_any(self, table: report.Table, whole: Any, draw: Callable[..., Any]) -> None:
-        """Saves the table, or the `whole` as .npz; prints the table; and saves what `draw(ax=...)` draws."""
+    def write_any(self, table: report.Table, whole: Any, draw: Callable[..., Any], **for_a_page: Any) -> None:
+        """Saves the table, or the `whole` as .npz or as a page; prints the table; and saves what `draw()` draws."""
         try:
-            if self.out is not None and self.out.suffix.lower() != ".npz":
+            if self.out is not None and self.wants_page:
+                report.save_html(
+                    self.out, **{"subject": table if whole is None else whole, "summary": table} | for_a_page
+                )
+            elif self.out is not None and self.out.suffix.lower() != ".npz":
                 table.save(self.out)
             elif whole is not None:
                 self.save_whole(whole)
@@ -74,10 +86,7 @@ class Outputs:
         finally:
             print(table)
         if self.plot is not None:
-            figure = import_extra("matplotlib.figure", "plot").Figure((6.4, 4), layout="constrained")
-            draw(ax=figure.subplots())
-            with atomic_write(self.plot) as file:
-                figure.savefig(file, format=self.plot.suffix[1:].lower(), dpi=150)
+            save_figure(self.plot, draw().figure)
 
     def _beside_what_exists(self) -> "Outputs":
         """Returns other paths where these exist, so that an interrupted evaluation replaces no finished one."""
@@ -91,6 +100,12 @@ class Outputs:
             return free
 
         return dataclasses.replace(self, out=beside(self.out), plot=beside(self.plot))
+
+
+def save_figure(path: Path, figure: Any) -> None:
+    with atomic_write(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=200)
+    import_extra("matplotlib.pyplot", "plot").close(figure)
 
 
 def require_valid(*results: Result) -> None:

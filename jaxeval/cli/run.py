@@ -10,7 +10,7 @@ import jax
 import numpy as np
 import tyro
 
-from jaxeval import Pool, Result, Step, evaluate_until, replay, report
+from jaxeval import Pool, Refusal, Result, Step, evaluate_until, replay, report
 from jaxeval._errors import BadValue
 from jaxeval._io.files import sole_writer
 from jaxeval.cli.outputs import Outputs, check_path, require_valid, show_episode
@@ -39,8 +39,8 @@ def run(
     Args:
         runs: the independent runs of each case. With --half-width, the most; by default a million.
         batch_size: the most games to play at a time on a device.
-        out: save the whole result as .npz, or the table as .csv, .json, .md or .tex. A long evaluation also saves its
-            finished runs in the folder OUT.parts, from which the same command goes on after a stop.
+        out: save the whole result as .npz, the table as .csv, .json, .md or .tex, or a page with episodes to watch as
+            .html. A long evaluation also saves its finished runs in the folder OUT.parts, and goes on from there.
         plot: save the curve by episode as .png, .pdf or .svg.
         save_every: the runs in such a part. By default, enough for about 30 million steps on each device.
         distributed: join the other processes of a Slurm job or a TPU pod. The first one prints and saves.
@@ -69,7 +69,8 @@ def run(
         yardsticks = _yardsticks(suite, setup.pool, result) if setup.has_built_in_pool else {}
         table = result.table([*_shown_metrics(suite, result), *filter(None, [metric])], yardsticks=yardsticks)
         table = dataclasses.replace(table, title=f"{table.title} (pool {setup.pool_name}, seed {flags.seed})")
-        outputs.write(table, {setup.agent_name: result}, yardsticks=yardsticks)
+        replays = _telling_episodes(setup, result) if outputs.wants_page else {}
+        outputs.write(table, {setup.agent_name: result}, yardsticks=yardsticks, env=setup.env, replays=replays)
         parts.remove()
     require_valid(result)
 
@@ -115,6 +116,21 @@ def watch(
     where = f" (--case {case} --run {run} --episode {episode})" if worst else ""
     print(f"{result.cases.noun} {result.names[0]}: return {result.returns[0, 0, episode]:g}{where}")
     require_valid(result)
+
+
+def _telling_episodes(setup: Setup, result: Result) -> dict[str, tuple[Result, int]]:
+    """Replays the worst, the median and the best episode. An invalid one counts as the worst."""
+    returns = np.where(result.invalid, -np.inf, result.returns)
+    median = np.argpartition(returns, returns.size // 2, axis=None)[returns.size // 2]
+    episodes = {}
+    for title, place in {"The worst": returns.argmin(), "The median": median, "The best": returns.argmax()}.items():
+        case, run, episode = map(int, np.unravel_index(place, returns.shape))
+        try:
+            again = replay(setup.key, setup.env, setup.agent, setup.opponents, of=result, case=case, run=run)
+            episodes[title] = again, episode
+        except Refusal as reason:  # The evaluation must not be lost over this.
+            print(f"jaxeval: {title.lower()} episode is left off the page. {reason}", file=sys.stderr)
+    return episodes
 
 
 def _shown_metrics(suite: Suite, result: Result) -> Sequence[str]:

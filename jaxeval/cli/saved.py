@@ -23,7 +23,7 @@ def show(
         file: a result or a league, as `--out FILE.npz` saves it.
         metrics: metrics to show beside the return.
         population: treat the pool as a random draw from a population.
-        out: save the table as .csv, .json, .md or .tex.
+        out: save the table as .csv, .json, .md or .tex, or a page as .html.
         plot: save a plot as .png, .pdf or .svg.
     """
     outputs = Outputs(out, plot, inputs=(file,))

@@ -13,9 +13,8 @@ import jaxeval
 from jaxeval import Refusal, report
 from jaxeval._errors import BadValue
 from jaxeval._io.extras import import_extra
-from jaxeval._io.files import atomic_write
 from jaxeval.cli.choices import choose
-from jaxeval.cli.outputs import Outputs, check_path
+from jaxeval.cli.outputs import Outputs, check_path, save_figure
 
 
 def study(
@@ -48,7 +47,7 @@ def study(
             default, the last, which all must have reached.
         method: the one whose improvement over the others is drawn. By default, all pairs.
         allow_unlike: take results of one game whose games or partners differ in their parameters.
-        out: save the table as .csv, .json, .md or .tex, or the study as .npz.
+        out: save the table as .csv, .json, .md or .tex, or a page as .html, or the study as .npz.
         figures: the folder for the figures.
         format: theirs: pdf, png or svg.
     """
@@ -62,24 +61,21 @@ def study(
     at = _parse_checkpoint(checkpoint)
     if method is not None and method not in loaded.methods:
         raise BadValue(f"There is no method {method!r}. Choose from {', '.join(loaded.methods)}.")
-    outputs.write_any(loaded.table(checkpoint=at), loaded, draw=lambda ax: None)
+    outputs.write_any(loaded.table(checkpoint=at), loaded, draw=lambda: None)
 
     plots: dict[str, Callable[[], Any]] = {
         "learning": functools.partial(report.plot_learning, loaded),
         "aggregates": functools.partial(report.plot_aggregates, loaded, checkpoint=at),
         "improvement": functools.partial(report.plot_improvement, loaded, method, checkpoint=at),
     }
-    pyplot = import_extra("matplotlib.pyplot", "plot")
-    pyplot.switch_backend("agg")  # The figures go to files, also where there is no screen.
+    import_extra("matplotlib", "plot").use("agg")  # The figures go to files, also where there is no screen.
     for name, plot in plots.items():
         try:
             figure = plot().figure
         except Refusal as reason:
             print(f"There is no figure of {name}. {reason}", file=sys.stderr)
             continue
-        with atomic_write(figures / f"{name}{suffix}") as file:
-            figure.savefig(file, format=suffix[1:], dpi=200)
-        pyplot.close(figure)
+        save_figure(figures / f"{name}{suffix}", figure)
         print(f"Wrote {figures / name}{suffix}", file=sys.stderr)
 
 

@@ -55,7 +55,7 @@ def worst(
         episodes: those of a run.
         seed: the source of all randomness.
         seat: the agent's seat, or all.
-        out: save the table as .csv, .json, .md or .tex.
+        out: save the table as .csv, .json, .md or .tex, or a page as .html.
         plot: save the course of the search as .png, .pdf or .svg.
     """
     outputs, setup = Outputs(out, plot), Setup(Flags(suite, agent, pool, layout, episodes, seed, seat))

@@ -49,6 +49,8 @@ class Env(struct.PyTreeNode):
             that overrides `reset` or `step` does not inherit them.
         bounds_hold_midway: whether they also hold for what is earned after any step, as where no reward is negative or
             only the last step pays. `wrappers.random_openings` keeps them only then. A class attribute.
+        seat_names: optional. What tables and pages call each seat, beside its number.
+        action_names: optional. What pages call the actions of a `Discrete`.
 
     Example:
         ```python

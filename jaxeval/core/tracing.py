@@ -65,7 +65,7 @@ def calling(method: str, **given: PyTree) -> Iterator[None]:
         yield
     except Exception as error:
         shapes = ", ".join(f"{name} {trees.describe(value)}" for name, value in given.items())
-        if isinstance(error, jax.errors.JAXTypeError) or "Tracer" in str(error):
+        if "Tracer" in f"{type(error).__name__} {error}" or isinstance(error, jax.errors.ConcretizationTypeError):
             error.add_note(
                 "The code is traced, so it has to be written in JAX. A policy in NumPy, PyTorch or plain Python runs "
                 "through jaxeval.adapters.from_python or from_torch."

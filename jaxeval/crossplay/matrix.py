@@ -12,6 +12,7 @@ import numpy as np
 from jaxeval import stats
 from jaxeval._arguments import positive_int
 from jaxeval._errors import BadType, BadValue, InvalidEpisodes
+from jaxeval._io import pages
 from jaxeval._io.table import Column, Table
 from jaxeval._tracing.checks import allowing_nans, methods_allow_nans
 from jaxeval.crossplay.blocks import with_agents
@@ -26,7 +27,7 @@ from jaxeval.results.fields import CASE
 from jaxeval.results.gaps import ROWS, Gap, notes_on_likeness
 from jaxeval.results.notes import episode_notes, interval_notes, unit_text
 from jaxeval.results.parts import with_members
-from jaxeval.results.protocol import Seat, seat_text
+from jaxeval.results.protocol import Seat
 from jaxeval.results.result import Result, has_table
 from jaxeval.results.scores import metric_title, scores_of
 from jaxeval.results.tables import spread_notes
@@ -156,7 +157,9 @@ class CrossPlay(Games):
         return leaderboard(self, asked)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes everything to one `.npz` file, atomically. `load_cross_play` reads it."""
+        """Writes everything to one `.npz` file, atomically, for `load_cross_play`; or a page to an `.html` file."""
+        if pages.is_page(path):
+            return pages.write_page(path, pages.page_of(self))
         names = ("agents", "opponents", "is_league", "digests", "is_fixed")
         files.write_cross_play(path, self.result, self.longer, **{name: getattr(self, name) for name in names})
 
@@ -181,7 +184,7 @@ class CrossPlay(Games):
             raise BadValue(f"A table needs one number for each pair, but there are {cells.estimate.shape[2:]}.")
         columns = map(Column, self.opponents, *(np.asarray(x).T for x in (cells.estimate, cells.low, cells.high)))
         result = self.result
-        seats = " and ".join(map(seat_text, self._seats_of(metric) if seat is None else [seat]))
+        seats = " and ".join(map(result.protocol.seat_title, self._seats_of(metric) if seat is None else [seat]))
         title = f"Cross-play on {result.protocol.env}: {metric_title(metric)}, with the row's agent in seat {seats}"
         spread = spread_notes(metric_title(metric), cells, "cell")
         more = [f"Some pairs have up to {one.returns.shape[1]:,} runs, which all count." for one in self.longer[-1:]]

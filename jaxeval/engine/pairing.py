@@ -180,6 +180,12 @@ def class_names(entrants: Entrants) -> str:
     return ", ".join(dict.fromkeys(_class_name(kind) for kind in entrants.stacks))
 
 
+def seat_names(tasks: Entrants) -> tuple[str, ...]:
+    """Returns those that all games agree on."""
+    names = {tuple(map(str, getattr(task, "seat_names", None) or ())) for task in tasks.stacks}
+    return names.pop() if len(names) == 1 and len(min(names)) == tasks.stacks[0].num_players else ()
+
+
 def game_libraries(tasks: Entrants) -> list[str]:
     """Returns the distributions that adapted games come from."""
     adapted = [task for task in tasks.stacks if hasattr(task, "library_name")]

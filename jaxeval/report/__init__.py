@@ -2,11 +2,12 @@
 
 from jaxeval._io.table import Table
 from jaxeval._tracing.checks import exports_allow_nans
+from jaxeval.report.heat_maps import plot_cross_play
 from jaxeval.report.marl_eval import save_marl_eval
+from jaxeval.report.page import save_html
 from jaxeval.report.plots import (
     plot_adaptation,
     plot_cases,
-    plot_cross_play,
     plot_latents,
     plot_profiles,
     plot_ratings,
@@ -28,6 +29,7 @@ __all__ = [
     "plot_ratings",
     "plot_sweep",
     "save_gif",
+    "save_html",
     "save_marl_eval",
     "save_svg",
     "step_through",

@@ -13,16 +13,24 @@ from jaxeval._errors import BadType, BadValue
 from jaxeval._io.text import counted, printable
 from jaxeval._tracing.likeness import has_digests, likeness
 from jaxeval.crossplay.leaderboard import Leaderboard
-from jaxeval.crossplay.matrix import CrossPlay
-from jaxeval.crossplay.tallies import constant_sum
-from jaxeval.report.figure_style import add_legend, axes_or_new, line_with_band, literal, plain
+from jaxeval.report.figure_style import (
+    add_legend,
+    add_note,
+    axes_or_new,
+    line_with_band,
+    literal,
+    plain,
+    require_one_number,
+    width_of,
+    wrapped,
+)
 from jaxeval.report.study_plots import plot_study_profiles
 from jaxeval.results.axes import further_axes
 from jaxeval.results.fields import CASE, EPISODE
 from jaxeval.results.notes import num_units
-from jaxeval.results.protocol import Seat
 from jaxeval.results.result import Result
 from jaxeval.results.scores import metric_title, overall, scores_of
+from jaxeval.results.tables import noun_of
 from jaxeval.stats.adaptation import smoothed
 from jaxeval.stats.replicates import as_profile
 from jaxeval.studies.study import Study
@@ -31,8 +39,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_LABELS = 40
-_MOST_NUMBERED_CELLS = 12
-_LUMINANCE = (0.3, 0.59, 0.11)
+_PERCENTILE_DASHES = (":", "--")
 
 
 def plot_adaptation(
@@ -46,14 +53,14 @@ def plot_adaptation(
     confidence: float = 0.95,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """Draws the mean by episode with its band. A dotted line marks where all runs change opponent.
+    """Draws the mean by episode with its band. A vertical line marks where all runs change opponent.
 
     Args:
         results: one result, or several by name.
         metric: the name of a metric or of a field; None for the return.
         window: the episodes to smooth over.
         population: makes the band one for the population that the pool came from, so one run of many tasks has one.
-        percentiles: such as `(10, 90)`. They shade the spread of the members' curves.
+        percentiles: such as `(10, 90)`. Thin lines show those of the members' curves.
         yardsticks: known values by name. Each is a level line at its mean.
         confidence: the level of the bands.
         ax: where to draw. By default, in a new figure.
@@ -63,7 +70,7 @@ def plot_adaptation(
     named, ax, handles, switches = _named(results), axes_or_new(ax), {}, set()
     for name, result in named.items():
         scores = scores_of(result, metric, by_episode=True)
-        _require_one_number(scores.values.shape[scores.names.index(EPISODE) + 1 :], metric)
+        require_one_number(scores.values.shape[scores.names.index(EPISODE) + 1 :], metric)
         by_run = smoothed(scores.values.reshape(-1, result.returns.shape[-1]), window).reshape(scores.values.shape)
         scores = dataclasses.replace(scores, values=by_run)
         band = overall(result, scores, population).interval(confidence)
@@ -71,18 +78,23 @@ def plot_adaptation(
         handles[name] = line = line_with_band(ax, episodes, band)
         if percentiles:
             members = scores.pooled(CASE, result.cases.grid).estimate().estimate
-            ax.fill_between(episodes, *np.percentile(members, percentiles, 0), color=line.get_color(), alpha=0.08, lw=0)
+            for values, dashes in zip(np.percentile(members, percentiles, 0), _PERCENTILE_DASHES, strict=True):
+                ax.plot(episodes, values, color=line.get_color(), linestyle=dashes, linewidth=0.9)
         if result.switches is not None:
             changes = np.diff(result.switches) != 0
             switches |= set(np.flatnonzero(changes.all(tuple(range(changes.ndim - 1)))))
+    for percentile, dashes in zip(percentiles or (), _PERCENTILE_DASHES, strict=False):
+        title = f"percentile {percentile:g}"
+        (handles[title],) = ax.plot([], [], color="0.3", linestyle=dashes, linewidth=0.9)
     for switch in sorted(switches):
-        handles["switch"] = ax.axvline(switch + 1.5, color="0.4", linestyle=":", linewidth=1)
+        handles["switch"] = ax.axvline(switch + 1.5, color="0.4", linestyle="-.", linewidth=1)
     for name, values in (yardsticks or {}).items():
         _level_line(ax, name, float(np.mean(values)))
     smoothing = f", mean of the last {window}" if window > 1 else ""
     ax.set_ylabel(printable(f"{metric_title(metric)}{smoothing}"), **literal())
-    spread = "; faint: percentiles {:g} to {:g}".format(*percentiles) if percentiles else ""
-    ax.set_xlabel(f"episode ({_unit_text(named, confidence, population)}{spread})")
+    ax.set_xlabel("episode")
+    spread = f". Percentiles are over the {noun_of(result)}s" if percentiles else ""
+    add_note(ax, _unit_text(named, confidence, population) + spread)
     ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     add_legend(ax, handles)
     return ax
@@ -112,11 +124,13 @@ def plot_cases(
     titles, many = first.cases.titles, len(first.cases) > _MOST_LABELS
     if any(result.cases.titles != titles for result in named.values()):
         raise BadValue("The results have different cases. Plot them on axes of their own.")
-    ax, handles = axes_or_new(ax, 4 if many else 1.5 + 0.25 * len(titles)), dict[str, Any]()
+    titles = [wrapped(_title_of(first, case), 36) for case in range(0 if many else len(titles))] or titles
+    height = 1.5 + len(titles) * max(0.2 * (1 + max(one.count("\n") for one in titles)), 0.08 * len(named))
+    ax, handles = axes_or_new(ax, 4 if many else height, 6.4 if many else 5 + width_of(titles)), dict[str, Any]()
     rows = np.argsort(np.argsort(-np.asarray(first.scores(metric)).mean(0))) if many else np.arange(len(titles))
     for i, (name, result) in enumerate(named.items()):
         interval = scores_of(result, metric).interval(confidence)
-        _require_one_number(interval.estimate.shape[1:], metric)
+        require_one_number(interval.estimate.shape[1:], metric)
         heights = rows + 0.6 * ((i + 0.5) / len(named) - 0.5)
         (handles[name],) = ax.plot(interval.estimate, heights, "o", markersize=1 if many else 4)
         opacity = min(1, _MOST_LABELS / len(titles))  # Thousands of bars would hide their own means.
@@ -127,10 +141,11 @@ def plot_cases(
     for name, values in (yardsticks or {}).items():
         (handles[name],) = ax.plot(np.broadcast_to(values, rows.shape), rows, "|", markersize=2 if many else 10, mew=2)
     if not many:
-        ax.set_yticks(rows, plain(titles), **literal())
+        ax.set_yticks(rows, titles, **literal())
     ax.set_ylim(len(titles) - 0.5, -0.5)
-    ax.set_ylabel(f"{first.cases.noun}, by rank" if many else first.cases.noun)
-    ax.set_xlabel(printable(f"{metric_title(metric)} ({_unit_text(named, confidence, population)})"), **literal())
+    ax.set_ylabel(noun_of(first) + ", by rank" * many)
+    ax.set_xlabel(printable(metric_title(metric)), **literal())
+    add_note(ax, _unit_text(named, confidence, population))
     add_legend(ax, handles)
     return ax
 
@@ -174,7 +189,8 @@ def plot_sweep(
     change = "" if baseline is None or metric is not None else f", minus that of {baseline}"
     ax.set_ylabel(printable(metric_title(metric) + change), **literal())
     what = printable(strengths) if isinstance(strengths, str) else "strength"
-    ax.set_xlabel(f"{what} ({_unit_text(named, confidence, False)})", **literal())
+    ax.set_xlabel(what, **literal())
+    add_note(ax, _unit_text(named, confidence, False))
     return ax
 
 
@@ -188,7 +204,7 @@ def _sweep_over_members(result: Result, x: np.ndarray, metric: str | None, confi
                 "every opponent, map evaluate over the strengths with jax.vmap, and give plot_sweep that axis's name."
             )
     cases, scores = result.cases.grid[:, np.argsort(x)], scores_of(result, metric)
-    _require_one_number(scores.values.shape[scores.names.index(CASE) + 1 :], metric)
+    require_one_number(scores.values.shape[scores.names.index(CASE) + 1 :], metric)
     return np.sort(x), scores.pooled(CASE, cases).interval(confidence)
 
 
@@ -201,56 +217,8 @@ def _sweep_along_axis(result: Result, axis: str, metric: str | None, confidence:
             f"{further}. Label it as in result.with_axes({axis}=strengths), and pick from others with select."
         )
     x, band = np.array(further[axis]), result.interval(metric, confidence=confidence)
-    _require_one_number(band.estimate.shape[1:], metric)
+    require_one_number(band.estimate.shape[1:], metric)
     return np.sort(x), jax.tree.map(lambda values: values[np.argsort(x)], band)
-
-
-def plot_cross_play(
-    cross_play: CrossPlay,
-    metric: str | None = None,
-    *,
-    seat: Seat | None = None,
-    order: Leaderboard | None = None,
-    ax: "Axes | None" = None,
-) -> "Axes":
-    """Draws the `[agent, opponent]` means as a heat map.
-
-    Args:
-        cross_play: from `cross_play` or `league`.
-        metric: the name of a metric or of a field; None for the return.
-        seat: the one seat to count. By default, all that were played.
-        order: its `ratings()`, to put the best agent first.
-        ax: where to draw. By default, in a new figure.
-    """
-    if order is not None and order.names != cross_play.agents:
-        raise BadValue("order must come from cross_play.ratings() of the same agents.")
-    rows = np.arange(len(cross_play.agents)) if order is None else np.argsort(order.rank, kind="stable")
-    columns = rows if cross_play.is_league else np.arange(len(cross_play.opponents))
-    means = np.asarray(cross_play.matrix(metric, seat=seat).estimate)[np.ix_(rows, columns)]
-    _require_one_number(means.shape[2:], metric)
-    ax = axes_or_new(ax, 4.8)
-    colours: dict[str, Any] = {"cmap": "viridis"}
-    if metric is None and constant_sum(cross_play.result) == 0:
-        largest = np.abs(means).max(initial=1e-12, where=np.isfinite(means))
-        colours = {"cmap": "RdBu", "vmin": -largest, "vmax": largest}
-    image = ax.imshow(means, aspect="auto", interpolation="nearest", **colours)
-    label = f"{metric_title(metric)}, mean of {counted(num_units(cross_play.result), cross_play.result.unit)}"
-    ax.figure.colorbar(image, ax=ax).set_label(printable(label), **literal())
-    ax.set(xlabel="opponent", ylabel="agent")
-    names = [cross_play.agents[row] for row in rows]
-    if len(names) <= _MOST_LABELS:
-        ax.set_yticks(range(len(names)), plain(names), **literal())
-    names = [cross_play.opponents[column] for column in columns]
-    if len(names) <= _MOST_LABELS:
-        ax.set_xticks(range(len(names)), plain(names), rotation=45, ha="right", rotation_mode="anchor", **literal())
-    if max(means.shape) <= _MOST_NUMBERED_CELLS:
-        for (row, column), mean in np.ndenumerate(means):
-            if np.isnan(mean) and cross_play.digests is not None:  # They have not met.
-                continue
-            colour = "white" if np.isfinite(mean) and np.dot(image.to_rgba(mean)[:3], _LUMINANCE) < 0.5 else "black"
-            text = f"{mean:z.2f}" if abs(mean) < 10 else f"{mean:.0f}"
-            ax.text(column, row, text, ha="center", va="center", color=colour, fontsize="small")
-    return ax
 
 
 def plot_ratings(board: Leaderboard, steps: Mapping[str, float] | None = None, *, ax: "Axes | None" = None) -> "Axes":
@@ -278,7 +246,8 @@ def plot_ratings(board: Leaderboard, steps: Mapping[str, float] | None = None, *
     if not steps and len(names) <= _MOST_LABELS:
         ax.set_xticks(range(len(names)), plain(names), rotation=45, ha="right", rotation_mode="anchor", **literal())
     table = board.table()
-    ax.set_xlabel(f"{'step' if steps else 'agent'} ({100 * table.confidence:g}% intervals over {table.unit})")
+    ax.set_xlabel("step" if steps else "agent")
+    add_note(ax, f"{100 * table.confidence:g}% intervals over {table.unit}")
     ax.set_ylabel(next(column.header for column in table.columns if column.low is not None))
     return ax
 
@@ -325,7 +294,8 @@ def plot_profiles(
         handles[name] = line_with_band(ax, levels, as_profile(band, np.size(sample), num_rows, confidence))
     rows = " and ".join(dict.fromkeys(f"{np.shape(sample)[0]:,}" for sample in scores.values()))
     scheme = f"{100 * confidence:g}% bootstrap bands over {rows} runs, drawn {'whole' if whole_rows else 'per task'}"
-    ax.set(xlabel=f"threshold ({scheme})", ylabel="share of scores above it", ylim=(-0.02, 1.02))
+    ax.set(xlabel="threshold", ylabel="share of scores above it", ylim=(-0.02, 1.02))
+    add_note(ax, scheme)
     add_legend(ax, handles)
     return ax
 
@@ -356,6 +326,12 @@ def plot_latents(latents: ArrayLike, names: Sequence[str], *, ax: "Axes | None" 
     return ax
 
 
+def _title_of(result: Result, case: int) -> str:
+    cases = result.cases
+    seat = f", seat {result.protocol.seat_title(cases.case_seats[case])}" * (len(cases.seats) > 1)
+    return cases.member_titles[cases.case_members[case]] + seat
+
+
 def _level_line(ax: "Axes", name: Any, level: float) -> None:
     ax.axhline(level, color="0.5", linestyle="--", linewidth=0.8)
     beside: dict[str, Any] = {"transform": ax.get_yaxis_transform(), "va": "center", "color": "0.3"}
@@ -369,17 +345,9 @@ def _named(results: Result | Mapping[str, Result]) -> Mapping[str, Result]:
     return named
 
 
-def _require_one_number(further: tuple[int, ...], metric: str | None) -> None:
-    if further:
-        raise BadValue(
-            f"A plot needs one number an episode, but {metric_title(metric)!r} has the axes {further} too. "
-            "Pick a checkpoint with result.at_checkpoint or result.select, or a scalar metric."
-        )
-
-
 def _unit_text(named: Mapping[str, Result], confidence: float, population: bool) -> str:
     if population:
-        pools = dict.fromkeys(counted(one.cases.num_members, one.cases.noun) for one in named.values())
+        pools = dict.fromkeys(counted(one.cases.num_members, noun_of(one)) for one in named.values())
         return f"{100 * confidence:g}% band over {' and '.join(pools)}"
     units = " and ".join(dict.fromkeys(counted(num_units(result), result.unit) for result in named.values()))
     if all(num_units(result) == 1 for result in named.values()):

@@ -11,7 +11,19 @@ import numpy as np
 from jaxeval._errors import BadType, BadValue
 from jaxeval._io.extras import import_extra
 from jaxeval._io.text import printable
-from jaxeval.report.figure_style import add_legend, axes_or_new, line_with_band, literal, width_of, with_names, wrapped
+from jaxeval.report.figure_style import (
+    NOTE,
+    add_legend,
+    add_note,
+    axes_or_new,
+    line_with_band,
+    literal,
+    new_figure,
+    style_of,
+    width_of,
+    with_names,
+    wrapped,
+)
 from jaxeval.results import axes
 from jaxeval.results.notes import unit_text
 from jaxeval.results.result import Result
@@ -28,23 +40,6 @@ from jaxeval.studies.tables import grouped_notes, on_checkpoints, seeds_text
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-# The colours of Okabe and Ito, and more from Tol, which readers with a colour deficiency can tell apart.
-_COLOURS = [
-    "#0072B2",
-    "#D55E00",
-    "#009E73",
-    "#CC79A7",
-    "#E69F00",
-    "#56B4E9",
-    "#332288",
-    "#999933",
-    "#882255",
-    "#777777",
-    "#44AA99",
-    "#994F00",
-]
-_DASHES = ("-", "--", ":", "-.")
 
 
 def plot_learning(
@@ -76,18 +71,19 @@ def plot_learning(
         raise BadValue("The study has no checkpoints. Name that axis, as in with_axes('seed', checkpoint=steps).")
     if statistic is not None and source._grid.is_normalized and len(source.games) > 1:
         curves, as_shares = aggregate_curves(source._grid, statistic, confidence)
-        title = f"All games: {aggregates.title_of(statistic)}"
+        title = f"All {source._grid.by}s: {aggregates.title_of(statistic)}"
         panels.append((title, "normalised score", "share of training" if as_shares else "step", curves))
 
     num_columns = min(len(panels), 3 if len(panels) in (5, 6, 9) else 4 if len(panels) <= 16 else 5)
     num_rows = math.ceil(len(panels) / num_columns)
     width = max(2.7 * num_columns, 4.5)
     legend_columns, legend_height = _legend_size(source.methods, width)
-    figure = _new_figure(width, 2.3 * num_rows + legend_height + 0.2)
+    figure = new_figure(width, 2.3 * num_rows + legend_height + 0.2)
     handles: dict[str, Any] = {}
     for index, (title, y_label, x_label, curves) in enumerate(panels):
         panel = figure.add_subplot(num_rows, num_columns, index + 1)
         handles |= _draw_curves(panel, curves, source.methods)
+        _within(panel, curves, _bounds_of_panel(source, index))
         panel.set_title(wrapped(title), fontsize="medium", **literal())
         panel.set_xlabel(x_label)
         if index % num_columns == 0 or index == len(source.games):
@@ -102,7 +98,8 @@ def plot_learning(
         frameon=False,
     )
     with_names(legend, names)
-    figure.supxlabel(f"Bands: {_over_seeds(source._grid.at(LAST), confidence)}", fontsize="small", color="0.3")
+    within = ", drawn within the bounds" * source._grid.is_normalized
+    figure.supxlabel(f"Bands: {_over_seeds(source._grid.at(LAST), confidence)}{within}", **NOTE)
     return figure
 
 
@@ -128,13 +125,14 @@ def plot_aggregates(
         statistics = [statistics]
     found = [study.aggregate(one, checkpoint=checkpoint, confidence=confidence) for one in statistics]
     names = list(map(wrapped, study.methods))
-    figure = _new_figure(width_of(names) + 2.0 * len(found) + 0.4, _height_of(names) + 1.0)
+    figure = new_figure(width_of(names) + 2.0 * len(found) + 0.4, _height_of(names) + 1.0)
     panels = figure.subplots(1, len(found), sharey=True, squeeze=False, gridspec_kw={"wspace": 0.08})[0]
     for panel, statistic, by_method in zip(panels, statistics, found, strict=True):
-        _draw_bars(panel, names, list(by_method.values()), [_style(index)["color"] for index in range(len(names))])
+        _draw_bars(panel, names, list(by_method.values()), [style_of(index)["color"] for index in range(len(names))])
         panel.set_title(wrapped(aggregates.title_of(statistic)), fontsize="medium", **literal())
     scale = "Normalised score" if study._grid.is_normalized else printable(study._grid.title)
-    figure.supxlabel(f"{scale} ({_caption(study, confidence, checkpoint)})", fontsize="medium", **literal())
+    note = _caption(study, confidence, checkpoint, round(14 * figure.get_figwidth()) - len(scale))
+    figure.supxlabel(f"{scale}. {note}", **NOTE, **literal())
     return figure
 
 
@@ -167,12 +165,12 @@ def plot_improvement(
         names, title = [wrapped(other) for _, other in pairs], f"Probability that {method} beats each method"
     chances = [chance_of_beating(study._grid, {name: points[name] for name in pair}, confidence) for pair in pairs]
     if ax is None:
-        ax = _new_figure(width_of(names) + 4.0, _height_of(names) + 1.1).subplots()
+        ax = new_figure(width_of(names) + 4.0, _height_of(names) + 1.1).subplots()
     ax.axvline(0.5, color="0.4", linestyle="--", linewidth=0.8)
-    _draw_bars(ax, names, chances, [_style(study.methods.index(other))["color"] for _, other in pairs])
+    _draw_bars(ax, names, chances, [style_of(study.methods.index(other))["color"] for _, other in pairs])
     ax.set(xlim=(-0.02, 1.02), xticks=np.linspace(0, 1, 5))
     ax.set_title(wrapped(title, 46), fontsize="medium", **literal())
-    ax.set_xlabel(_caption(study, confidence, checkpoint, 56), fontsize="small", **literal())
+    ax.set_xlabel(_caption(study, confidence, checkpoint, 56), **NOTE, **literal())
     return ax
 
 
@@ -181,7 +179,9 @@ def plot_study_profiles(study: Study, thresholds: Any, checkpoint: Any, confiden
     curves, ax = profiles(study._grid, thresholds, checkpoint, confidence), axes_or_new(ax)
     handles = _draw_curves(ax, curves, study.methods)
     scale = "normalised score" if study._grid.is_normalized else printable(study._grid.title)
-    ax.set_xlabel(f"{scale} ({_caption(study, confidence, checkpoint, 56)})", **literal())
+    ax.locator_params("x", nbins=8)
+    ax.set_xlabel(scale, **literal())
+    add_note(ax, _caption(study, confidence, checkpoint, 10_000))
     ax.set(ylabel="share of scores above it", ylim=(-0.02, 1.02))
     add_legend(ax, handles)
     return ax
@@ -207,7 +207,8 @@ def _plot_results(named: Mapping[str, Result], metric: str | None, confidence: f
     handles = _draw_curves(ax, curves, list(curves))
     units = " and ".join(dict.fromkeys(map(unit_text, named.values())))
     x_label = "step" if all(CHECKPOINT in dict(one.labels_by_axis) for one in named.values()) else "checkpoint"
-    ax.set_xlabel(f"{x_label} ({100 * confidence:g}% intervals over {units})")
+    ax.set_xlabel(x_label)
+    add_note(ax, f"{100 * confidence:g}% intervals over {units}")
     ax.set_ylabel(printable(metric_title(metric)), **literal())
     add_legend(ax, {name: handle for name, handle in handles.items() if name})
     return ax
@@ -217,7 +218,7 @@ def _draw_curves(ax: "Axes", curves: Mapping[str, Curve], everyone: Sequence[str
     """Returns the line of each, whose style goes by its place among `everyone`. One without checkpoints is level."""
     handles, opacity = {}, min(0.2, 1 / len(everyone))
     for name, (x, band) in curves.items():
-        style = _style(everyone.index(name))
+        style = style_of(everyone.index(name))
         if x is None:
             handles[name] = ax.axhline(float(band.estimate[0]), color=style["color"], linestyle="--", linewidth=1)
             if math.isfinite(band.low[0]):
@@ -232,7 +233,7 @@ def _draw_curves(ax: "Axes", curves: Mapping[str, Curve], everyone: Sequence[str
             handles[name] = line_with_band(ax, np.asarray(x)[order], ordered, opacity, markersize=3, **style)
             if max(x) >= 10_000:
                 ax.xaxis.set_major_formatter(import_extra("matplotlib.ticker", "plot").EngFormatter(sep=""))
-            ax.locator_params("x", nbins=5, integer=max(x) > 1)
+            ax.locator_params("x", nbins=4, integer=all(float(label).is_integer() for label in x))
         else:
             handles[name] = line_with_band(ax, np.arange(len(x)), band, opacity, markersize=3, **style)
             ax.set_xticks(range(len(x)), [printable(str(label)) for label in x], **literal())
@@ -241,13 +242,36 @@ def _draw_curves(ax: "Axes", curves: Mapping[str, Curve], everyone: Sequence[str
     return handles
 
 
+def _bounds_of_panel(study: Study, index: int) -> tuple[float, float]:
+    """Returns the least and the greatest of the study's bounds for a game; after the games, for their aggregate."""
+    if index == len(study.games):
+        return 0, 1
+    ends = study._grid.scales[study.games[index]].ends
+    return (ends.min(), ends.max()) if ends is not None and study._grid.is_normalized else (-math.inf, math.inf)
+
+
+def _within(ax: "Axes", curves: Mapping[str, Curve], bounds: tuple[float, float]) -> None:
+    """Ends the axis at each bound that no mean passes, so that a wide band from few seeds does not set the scale."""
+    means, (low, high) = np.hstack([curve.band.estimate for curve in curves.values()] or [[]]), ax.get_ylim()
+    low = low if np.any(means < bounds[0]) else max(low, bounds[0])
+    high = high if np.any(means > bounds[1]) else min(high, bounds[1])
+    for band in (*ax.collections, *ax.patches):
+        band.set_clip_path(
+            import_extra("matplotlib.patches", "plot").Rectangle(
+                (0, low), 1, high - low, transform=ax.get_yaxis_transform()
+            )
+        )
+    if low < high:
+        ax.set_ylim(low - 0.03 * (high - low), high + 0.03 * (high - low))
+
+
 def _draw_bars(ax: "Axes", names: list[str], intervals: Sequence[Interval], colours: Sequence[str]) -> None:
     """Draws a bar for each interval, with a stroke at its estimate. The first is at the top."""
     ends = np.array([[one.estimate, one.low, one.high] for one in intervals], float)
     middle = 0.5 if np.isnan(ends).all() else (np.nanmin(ends) + np.nanmax(ends)) / 2
     for row, ((estimate, low, high), colour) in enumerate(zip(ends, colours, strict=True)):
         if math.isnan(estimate):
-            ax.text(middle, row, "lacks a game", fontsize="x-small", ha="center", va="center")
+            ax.text(middle, row, "lacks a score", fontsize="x-small", ha="center", va="center")
         elif math.isfinite(low):
             ax.barh(row, high - low, 0.6, low, color=colour, alpha=0.7)
         else:
@@ -263,15 +287,6 @@ def _draw_bars(ax: "Axes", names: list[str], intervals: Sequence[Interval], colo
     ax.spines[["top", "right", "left"]].set_visible(False)
     ax.grid(axis="x", alpha=0.25, linewidth=0.5)
     ax.set_axisbelow(True)
-
-
-def _style(index: int) -> dict[str, Any]:
-    turn, colour = divmod(index, len(_COLOURS))
-    return {"color": _COLOURS[colour], "linestyle": _DASHES[turn % len(_DASHES)]}
-
-
-def _new_figure(width: float, height: float) -> "Figure":
-    return import_extra("matplotlib.pyplot", "plot").figure(figsize=(width, height), layout="constrained")
 
 
 def _over_seeds(points: Any, confidence: float) -> str:

@@ -3,12 +3,14 @@
 import os
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
+from jaxeval._arguments import is_int
 from jaxeval._errors import BadType, BadValue
 from jaxeval._io.extras import import_extra
 from jaxeval._io.files import atomic_write
@@ -32,7 +34,7 @@ def save_gif(path: str | os.PathLike[str], env: Env, states: Any, *, steps_per_s
     """
     if not 0 < steps_per_second <= 50:
         raise BadValue(f"A GIF shows more than 0 and up to 50 steps a second, got {steps_per_second}.")
-    image, env = import_extra("PIL.Image", "plot"), _on_host(env, states)
+    image, env = import_extra("PIL.Image", "plot"), game_on_host(env, states)
     frames = (image.fromarray(env.render_rgb(state)) for episode in _episodes(states) for state in episode)
     with atomic_write(path) as file:
         next(frames).save(file, "GIF", save_all=True, append_images=frames, duration=1000 / steps_per_second, loop=0)
@@ -40,7 +42,7 @@ def save_gif(path: str | os.PathLike[str], env: Env, states: Any, *, steps_per_s
 
 def save_svg(path: str | os.PathLike[str], env: Env, states: Any) -> None:
     """Writes an episode of a pgx game as an animated SVG, since pgx draws no pixels. The arguments are `save_gif`'s."""
-    game: Any = _on_host(env, states)
+    game: Any = game_on_host(env, states)
     if not derives_from(getattr(game, "game", None), "pgx"):
         raise BadValue("Only the games of pgx draw an SVG. Save a GIF, with report.save_gif or --gif.")
     frames = [game.library_state(state) for episode in _episodes(states) for state in episode]
@@ -52,7 +54,7 @@ def save_svg(path: str | os.PathLike[str], env: Env, states: Any) -> None:
 
 def step_through(env: Env, states: Any) -> None:
     """Prints a replay, or `[step]` states, by `env.render_text`. In a terminal it waits for a key between steps."""
-    episodes, env, index = _episodes(states), _on_host(env, states), 0
+    episodes, env, index = _episodes(states), game_on_host(env, states), 0
     frames = [(number, *frame) for number, episode in enumerate(episodes) for frame in enumerate(episode)]
     while index < len(frames):
         number, step, state = frames[index]
@@ -77,11 +79,17 @@ def _last_moves(result: Any, episode: int, step: int) -> str:
     if not (step and isinstance(steps, Step)):
         return ""
     at = 0, 0, episode, step - 1
-    actions = jax.tree.map(lambda leaf: np.array2string(np.asarray(leaf[at]), precision=3, threshold=8), steps.actions)
-    return "".join(f"; seat {seat} played {actions[seat]}" for seat in np.flatnonzero(steps.acted[at]))
+    actions = jax.tree.map(lambda leaf: leaf[at], steps.actions)
+    return "".join(f"; seat {seat} played {action_text(actions[seat])}" for seat in np.flatnonzero(steps.acted[at]))
 
 
-def _on_host(env: Any, states: Any) -> Env:
+def action_text(action: Any, names: Sequence[str] | None = None) -> str:
+    if names is not None and is_int(action) and 0 <= action < len(names):
+        return printable(str(names[action]))
+    return str(jax.tree.map(lambda leaf: np.array2string(np.asarray(leaf), precision=3, threshold=8), action))
+
+
+def game_on_host(env: Any, states: Any) -> Env:
     if isinstance(states, Result) and isinstance(env, Pool | list | dict):
         env = pooled(env, "env")[int(states.cases.pool_indices[0])]
     if not hasattr(env, "render_text"):
@@ -98,13 +106,13 @@ def _ask() -> str:
 
 def _episodes(states: Any) -> list[list[Any]]:
     if not isinstance(states, Result):
-        return [_unstacked(states)]
+        return [unstacked(states)]
     if states.returns.shape[:-1] != (1, 1):
         raise BadValue("A viewer shows one run. Pick an episode with result.states(), or a run with replay.")
-    return [_unstacked(states.states(0, 0, episode)) for episode in range(states.returns.shape[-1])]
+    return [unstacked(states.states(0, 0, episode)) for episode in range(states.returns.shape[-1])]
 
 
-def _unstacked(states: Any) -> list[Any]:
+def unstacked(states: Any) -> list[Any]:
     leaves, structure = jax.tree.flatten(jax.device_get(states))
     counts = {np.shape(leaf)[:1] for leaf in leaves}
     if len(counts) != 1 or counts & {(), (0,)}:

@@ -28,7 +28,7 @@ class Comparison(ShownAsTable):
 
     Attributes:
         difference: the difference of the overall means, with its own interval.
-        by_case: `[case]` likewise. These intervals hold all together, so equal agents seldom differ in any case.
+        by_case: `[case]` likewise. These intervals are simultaneous, so equal agents seldom differ in any case.
             Two different pools have none.
         win_rate: the share of (unit, case) pairs in which the first is ahead; a tie counts half. Seeds are not
             paired, so each meets all of the other's.
@@ -44,6 +44,8 @@ class Comparison(ShownAsTable):
     num_runs: int
     stopping: Stopping | None
     _table: Table
+    _names: tuple[str, str]
+    _metric: str | None
 
     def table(self) -> Table:
         """Returns both means and their difference, for each case, group and seat."""
@@ -110,7 +112,7 @@ def compare(
     table = rows.table([(names[0], difference[:1]), (names[1], difference[1:]), ("difference", difference)], {}, [])
     notes = list(table.notes)
     if rows.joint_confidence > confidence:
-        notes.append("The intervals of the differences by row are widened so that they hold all together.")
+        notes.append("The intervals of the differences by row are simultaneous (Bonferroni).")
     notes += [f"{names[1]}: {note}" for note in interval_notes(second, population) if note not in notes and second.axes]
     for name, result in zip(names, (first, second), strict=True):
         notes += [f"{name}: {note}" for note in episode_notes(result)]
@@ -130,6 +132,8 @@ def compare(
         num_runs=first.returns.shape[-2],
         stopping=stopping,
         _table=dataclasses.replace(table, title=title, unit=unit, notes=(*notes, *pairing_notes)),
+        _names=names,
+        _metric=metric,
     )
 
 
@@ -171,6 +175,8 @@ def _between_pools(
         num_runs=results[0].returns.shape[-2],
         stopping=None,
         _table=Table(title, columns, tuple(notes), confidence, unit, num_totals=1),
+        _names=names,
+        _metric=metric,
     )
 
 

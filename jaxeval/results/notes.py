@@ -112,8 +112,8 @@ def episode_notes(result: ResultFields, further_metrics: Mapping[str, Any] | Non
             notes.append(
                 f"The game's return_bounds are wrong and go unused: {share(outside)} broke them. {first(outside)}."
             )
-    if truncated.any():
-        notes.append(f"{share(truncated)} were truncated, and count as they stood.")
+    if truncated.any() and not truncated.all():  # Else that is how this game ends.
+        notes.append(f"{share(truncated)} were truncated, and count with their return so far.")
     if invalid.any():
         cause = "" if faults is None else " " + describe_fault(*np.asarray(faults)[np.asarray(invalid).any(-1)][0])
         notes.append(

@@ -32,6 +32,8 @@ def selected(result: AnyResult, wanted: Mapping[str, Any]) -> AnyResult:
             result = at_positions(result, axis, positions if keeps_axis else positions[0])
         elif axis in (result.cases.noun, "group", "seat"):
             result = _with_cases(result, axis, labels)
+        elif axis == "partner" and result.cases.noun == "opponent" and axis not in labels_by_name(result):
+            result = _with_cases(result, "opponent", labels)
         elif axis == "run":
             result = _with_consecutive_runs(result, labels)
         elif axis in labels_by_name(result):

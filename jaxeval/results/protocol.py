@@ -177,6 +177,7 @@ class Protocol:
         warnings: what its tables repeat, such as what could not be checked when it was joined.
         relative_to: the name of the case whose returns were subtracted, or None.
         history_specs: the `history` by seat, or under None for all, unless that was a `History` with contents.
+        seat_names: what the game calls its seats, if anything.
     """
 
     env: str
@@ -193,6 +194,12 @@ class Protocol:
     warnings: tuple[str, ...] = ()
     relative_to: str | None = None
     history_specs: tuple[tuple[int | None, HistorySpec], ...] = ()
+    seat_names: tuple[str, ...] = ()
+
+    def seat_title(self, seat: Seat) -> str:
+        """Returns its number, with its name if the game has one."""
+        names = "+".join(self.seat_names[one] for one in team_of(seat)) if self.seat_names else ""
+        return f"{seat_text(seat)} ({names})" if names else seat_text(seat)
 
 
 _REASONS = {

@@ -12,7 +12,7 @@ from jax.experimental import multihost_utils
 from jaxeval import stats
 from jaxeval._arguments import is_concrete, is_int
 from jaxeval._errors import BadValue
-from jaxeval._io import loggers
+from jaxeval._io import loggers, pages
 from jaxeval._io.table import Table
 from jaxeval._tracing.checks import methods_allow_nans
 from jaxeval.core.trees import PyTree
@@ -94,8 +94,8 @@ class Result(ResultFields):
     def select(self, /, **labels: Any) -> "Result":
         """Returns a part, by the labels of named axes. One label drops its axis, and a list keeps it.
 
-        Cases are picked by `opponent=` (or `task=` or `agent=`, as the table calls them), `group=`, `seat=` and the
-        names of the pool's labels, and consecutive runs by `run=`. Those axes always stay.
+        Cases are picked by `opponent=` (or `partner=`, `task=` or `agent=`, as the table calls them), `group=`,
+        `seat=` and the names of the pool's labels, and consecutive runs by `run=`. Those axes always stay.
         """
         return parts.selected(self, labels)
 
@@ -319,8 +319,10 @@ class Result(ResultFields):
         loggers.write(to, figures_to_log(self), step, prefix)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes everything to one `.npz` file, atomically. `load_result` reads it, and so does NumPy alone."""
+        """Writes everything to one `.npz` file, for `load_result` or NumPy; or an `.html` page. Both are atomic."""
         self._require_local()
+        if pages.is_page(path):
+            return pages.write_page(path, pages.page_of(self))
         files.write(path, self)
 
     def __str__(self) -> str:

@@ -18,7 +18,7 @@ from jaxeval.results import axes
 from jaxeval.results.fields import EPISODE_AXES, ResultFields
 from jaxeval.results.notes import interval_notes, unit_text
 from jaxeval.results.parts import labels_by_name
-from jaxeval.results.protocol import Cases, seat_text
+from jaxeval.results.protocol import Cases
 from jaxeval.results.scores import overall
 from jaxeval.stats.intervals import Interval, simultaneous
 from jaxeval.stats.means import Mean
@@ -62,7 +62,8 @@ class Rows:
             members_of.setdefault(group, []).append(member)
         by_group = [_Total({"group": group}, cases.grid[:, members]) for group, members in members_of.items()]
         by_seat = [
-            _Total({"seat": seat_text(seat)}, row[None]) for seat, row in zip(cases.seats, cases.grid, strict=True)
+            _Total({"seat": self.result.protocol.seat_title(seat)}, row[None])
+            for seat, row in zip(cases.seats, cases.grid, strict=True)
         ]
         parts = [total for totals in (by_group, by_seat) if 1 < len(totals) < len(cases) for total in totals]
         return [*parts, _Total({}, cases.grid)]
@@ -74,7 +75,7 @@ class Rows:
 
     @property
     def joint_confidence_by_case(self) -> float:
-        """The level at which the intervals of all cases, groups and seats hold together."""
+        """The level at which the intervals of all cases, groups and seats are simultaneous."""
         return simultaneous(self.confidence, self.num_further * (len(self.result.cases) + len(self.totals[:-1])))
 
     @property
@@ -118,8 +119,11 @@ class Rows:
             by_axis = zip(*itertools.product(*further.values()), strict=True)
             return [Column(name, [*map(str, labels)]) for name, labels in zip(further, by_axis, strict=True)]
         cases = self.result.cases
-        columns = [Column(cases.noun, [*cases.case_names, *["mean"] * len(totals)])]
-        for header, labels in (("group", cases.case_groups), ("seat", [*map(seat_text, cases.case_seats)])):
+        columns = [Column(cases.noun, [*cases.case_names, *["mean"] * len(totals)], shown_as=noun_of(self.result))]
+        for header, labels in (
+            ("group", cases.case_groups),
+            ("seat", [*map(self.result.protocol.seat_title, cases.case_seats)]),
+        ):
             if len(set(labels)) > 1:
                 columns.append(Column(header, [*map(str, labels), *(one.labels.get(header, "all") for one in totals)]))
         return columns
@@ -135,6 +139,13 @@ class Rows:
         parts += [self.overall(figure, total.cases).interval(level) for total in totals[:-1]]
         parts += [self.overall(figure).interval(self.confidence) for _ in totals[-1:]]
         return jax.tree.map(lambda *leaves: np.hstack([*map(np.ravel, leaves)]), *parts)
+
+
+def noun_of(result: ResultFields) -> str:
+    """Returns what a reader calls a member of the pool: an opponent who always shares the return is a partner."""
+    returns = np.nan_to_num(np.asarray(result.seat_returns))
+    is_shared = returns.shape[-1] > 1 and returns.any() and (returns == returns[..., :1]).all()
+    return "partner" if result.cases.noun == "opponent" and is_shared else result.cases.noun
 
 
 def spread_notes(header: str, interval: Interval, entry: str = "row") -> list[str]:

@@ -11,7 +11,7 @@ from jaxeval._arguments import is_concrete
 from jaxeval._errors import BadValue
 from jaxeval._io.table import Column, Table
 from jaxeval._io.text import counted, printable
-from jaxeval.report.figure_style import add_legend, axes_or_new, literal
+from jaxeval.report.figure_style import add_legend, axes_or_new, literal, style_of
 from jaxeval.stats import Interval
 
 if TYPE_CHECKING:
@@ -74,9 +74,11 @@ class Found(struct.PyTreeNode):
         ax, scores = axes_or_new(ax), np.ma.masked_invalid(np.asarray(self.scores))
         generations = np.arange(len(scores)) + 1
         (median,) = ax.plot(generations, np.ma.median(scores, 1))
-        spread = ax.fill_between(generations, scores.min(1), scores.max(1), alpha=0.2, linewidth=0)
-        fresh = ax.axhline(float(self.score.estimate), color="C3", linestyle="--")
-        ax.axhspan(float(self.score.low), float(self.score.high), color="C3", alpha=0.15, linewidth=0)
+        spread = ax.fill_between(
+            generations, scores.min(1), scores.max(1), color=median.get_color(), alpha=0.2, linewidth=0
+        )
+        fresh = ax.axhline(float(self.score.estimate), color=style_of(1)["color"], linestyle="--")
+        ax.axhspan(float(self.score.low), float(self.score.high), color=fresh.get_color(), alpha=0.15, linewidth=0)
         ax.set_xlabel("generation")
         ax.set_ylabel(printable(self.metric), **literal())
         add_legend(ax, {"median": median, "all candidates": spread, "winner, fresh runs": fresh})

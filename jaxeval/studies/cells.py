@@ -162,8 +162,8 @@ def _of_result(result: Result, metric: str | None, scale: Scale) -> Cell:
     notes = [*scale.notes_on(result, normalized), *result.protocol.warnings]
     if result.choice:
         notes.append(f"The best {result.choice.axis} was chosen on {result.choice.made_on}.")
-    if np.any(np.asarray(result.truncated)):
-        notes.append("Episodes that were truncated count as they stood.")
+    if 0 < np.mean(np.asarray(result.truncated)) < 1:
+        notes.append("Some episodes were truncated, and count with their return so far.")
     return Cell(
         returns=both[0].values.reshape(shape),
         scores=both[1].values.reshape(shape),

@@ -175,9 +175,9 @@ class Study(ShownAsTable):
         return frames.frame_of(self._grid)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the study for `load_study`, atomically; or its table, to a `.csv`, `.json`, `.md` or `.tex` file."""
+        """Writes the study for `load_study`, atomically; or an `.html` page; or its table, as `Table.save` does."""
         if Path(path).suffix.lower() in SUFFIXES:
-            return self.table().save(path)
+            return super().save(path)
         files.write(path, self._grid)
 
     @classmethod

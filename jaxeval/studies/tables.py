@@ -1,6 +1,7 @@
 """The table of a study, with its marks and its notes."""
 
 import collections
+import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
@@ -9,7 +10,7 @@ import jax
 import numpy as np
 
 from jaxeval._errors import BadValue
-from jaxeval._io.table import Column, Table
+from jaxeval._io.table import MARKS, Column, Table
 from jaxeval._io.text import counted
 from jaxeval.results.tables import spread_notes
 from jaxeval.stats.intervals import Interval
@@ -24,7 +25,13 @@ Points: TypeAlias = Mapping[str, Mapping[str, Point]]
 """By method and then by game."""
 
 _MOST_NAMED, _MOST_REMARKS = 3, 12
-_DRAWN_TOGETHER = "Seeds with the same label count as one trained agent, since trained_apart is not set."
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class StudyTable(Table):
+    """It knows its `checkpoint`, so that a page shows the seeds and the figures of the same one."""
+
+    checkpoint: Any = None
 
 
 def study_table(grid: Grid, statistic: Any, checkpoint: Any, normalized: bool, confidence: float) -> Table:
@@ -72,7 +79,7 @@ def study_table(grid: Grid, statistic: Any, checkpoint: Any, normalized: bool, c
     notes += spread_notes(grid.title, cells, "cell")
     sizes = f"{counted(len(grid.methods), 'method')} on {counted(len(grid.games), grid.by)}"
     title = f"{sizes}: {'normalised ' * normalized}{grid.title}, with {100 * confidence:g}% intervals"
-    return Table(title, tuple(columns), tuple(notes), confidence, seeds_text(points), num_totals, True)
+    return StudyTable(title, tuple(columns), tuple(notes), confidence, seeds_text(points), num_totals, True, checkpoint)
 
 
 def stacked(intervals: Sequence[Interval]) -> Any:
@@ -120,11 +127,11 @@ def grouped_notes(points: Points, sentences_of: Callable[[Point], Sequence[str]]
 
 def study_notes(grid: Grid, points: Points) -> list[str]:
     """Says what the intervals are over, which checkpoints count, and what is special about some cells."""
-    notes = [f"Intervals are over {seeds_text(points)}, for these games and partners."]
-    if grid.has_one_scale and len(grid.games) > 1:
-        assumed = "Each game's seeds count as trained apart." if grid.trained_apart else _DRAWN_TOGETHER
-        notes.append(f"The aggregate is over seeds and {grid.by}s. {assumed}")
-    notes += _at_most(grouped_notes(points, on_checkpoints))
+    steps = grouped_notes(points, on_checkpoints)
+    notes = [" ".join([f"Intervals are over {seeds_text(points)}.", *steps * (len(steps) == 1)])]
+    if grid.has_one_scale and len(grid.games) > 1 and not grid.trained_apart:
+        notes.append("The aggregate takes seeds with the same label for one trained agent (trained_apart=False).")
+    notes += _at_most(steps) * (len(steps) > 1)
     notes += _at_most(_on_fewer_seeds(points))
     notes += _at_most(grouped_notes(points, _remarks))
     if lacking := [method for method, own in points.items() if len(own) < len(grid.games)]:
@@ -204,9 +211,9 @@ def _note_on_marks(grid: Grid, has_marks: bool, confidence: float) -> str:
         return (
             f"Nothing is marked, since it is unknown whether more {grid.title} is better. Say so with higher_is_better."
         )
-    of_aggregates = "; for the aggregate, a bootstrap of the difference" * grid.has_one_scale
+    of_aggregates = "; the aggregate by bootstrap" * grid.has_one_scale
     return (
-        "Marked: the best method in a row, and those that are not significantly worse (Welch's t-test, "
+        f"{MARKS} the best method in a row, and those that are not significantly worse (Welch's t-test, "
         f"{100 * (1 - confidence):g}%{of_aggregates})."
     )
 

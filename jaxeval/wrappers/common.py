@@ -190,7 +190,14 @@ def random_action(env: Env, key: jax.Array, state: Any, seat: int) -> Any:
 
 
 def select(flag: Any, if_true: Any, if_false: Any) -> Any:
-    return jax.tree.map(lambda one, other: jnp.where(flag, one, other), if_true, if_false)
+    def of_leaves(one: Any, other: Any) -> jax.Array:
+        if not jnp.issubdtype(jax.typeof(one).dtype, jax.dtypes.prng_key):
+            return jnp.where(flag, one, other)
+        # JAX's check for reused keys would count choosing between two as using them.
+        words = jnp.where(flag, jax.random.key_data(one), jax.random.key_data(other))
+        return jax.random.wrap_key_data(words, impl=jax.random.key_impl(one))
+
+    return jax.tree.map(of_leaves, if_true, if_false)
 
 
 def _broadcasts_to(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:

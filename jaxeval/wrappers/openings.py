@@ -62,8 +62,9 @@ class RandomOpenings(common.Disturbance):
 
         def deal(carry: tuple[jax.Array, Any]) -> tuple[jax.Array, _Opening]:
             is_first = carry[0] == 0
-            deal_key = select(is_first, jax.random.clone(key), jax.random.fold_in(self.own_key(key, 1), carry[0]))
-            return carry[0] + 1, self._opening(deal_key, jnp.where(is_first, _TRIES_OF_THE_FIRST_DEAL, 1))
+            deal_key = select(is_first, key, jax.random.fold_in(self.own_key(key, 1), carry[0]))
+            most_tries = jnp.where(is_first, _TRIES_OF_THE_FIRST_DEAL, 1)
+            return carry[0] + 1, self._opening(deal_key, most_tries)
 
         blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(self._opening, key, 1))
         opening = jax.lax.while_loop(has_failed, deal, (jnp.int32(0), blank))[1]
@@ -82,7 +83,7 @@ class RandomOpenings(common.Disturbance):
             key, step_key = jax.random.split(opening.key)
             state, is_over = self._random_step(step_key, opening.state)
             num_moves = jnp.where(is_over, 0, opening.num_moves + 1)
-            state = _with_keys_unused(select(is_over, _with_keys_unused(start), state))
+            state = select(is_over, start, state)
             return _Opening(key, state, num_moves, opening.num_tries + jnp.int32(is_over))
 
         return jax.lax.while_loop(goes_on, move, _Opening(self.own_key(key), start, jnp.int32(0), jnp.int32(0)))
@@ -105,10 +106,3 @@ class RandomOpenings(common.Disturbance):
         )
         state, outcome = self.env.step(step_key, state, actions)
         return state, jnp.any(jnp.logical_or(outcome.terminated, outcome.truncated))
-
-
-def _with_keys_unused(state: Any) -> Any:
-    """Every try begins with the same keys in its state, and JAX counts choosing between two keys as using them."""
-    return jax.tree.map(
-        lambda leaf: jax.random.clone(leaf) if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key) else leaf, state
-    )

@@ -154,6 +154,12 @@ class JaxmarlEnv(AdaptedEnv):
     def observe(self, state: JaxmarlState, seat: int) -> Any:
         return state.obs[seat]
 
+    @property
+    def seat_names(self) -> tuple[str, ...]:
+        """The roles of the agents, such as "speaker" for `speaker_0`, unless all have the same."""
+        roles = tuple(str(agent).rstrip("_0123456789") for agent in self.game.agents)
+        return roles if len(set(roles)) > 1 else ()
+
     def _space(self, seat: int) -> Any:
         with jax.ensure_compile_time_eval():  # The sizes of a MultiDiscrete come as an array.
             return as_space(self.game.action_space(self.game.agents[seat]))

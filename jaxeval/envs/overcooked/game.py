@@ -12,7 +12,7 @@ from jaxeval import Discrete, Env, Outcome, TimeStep
 from jaxeval._errors import BadValue
 from jaxeval._io.inputs import PathLike, as_chances, as_flag, as_list, as_number, as_whole, located, unknown
 from jaxeval.envs.overcooked import observations, pictures
-from jaxeval.envs.overcooked.codes import NOTHING, POT
+from jaxeval.envs.overcooked.codes import ACTIONS, NOTHING, POT
 from jaxeval.envs.overcooked.grids import Grid, padded, parse_grid
 from jaxeval.envs.overcooked.layouts import build_start, find_layout, overridden
 from jaxeval.envs.overcooked.rules_2019 import translated
@@ -106,7 +106,7 @@ class Overcooked(Env):
     def max_steps(self) -> int:
         return self.horizon
 
-    bounds_hold_midway = True
+    bounds_hold_midway, action_names = True, ACTIONS
 
     @property
     def return_bounds(self) -> tuple[jax.Array, jax.Array]:

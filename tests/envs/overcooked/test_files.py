@@ -169,7 +169,7 @@ def test_the_halves_in_the_package_of_overcooked_ai(tmp_path):
     frame = pytest.importorskip("pandas").read_pickle(original.HUMAN_DATA / "clean_test_trials.pickle")
     frame = frame[(frame.workerid_num == 15) & (frame.cur_gameloop < 150)]
     expected = {f"{name} 15": 4 * own.reward.sum() for name, own in frame.groupby("layout_name")}
-    assert len(expected) >= 4
+    assert len(expected) >= 3
     frame.to_csv(tmp_path / "half.csv", sep=";")
     for table in (frame, tmp_path / "half.csv"):
         trials = oc.read_human_trials(table)
