@@ -74,7 +74,7 @@ def round_trips(path):
 
 
 def rows_with_mlps():
-    yield "| One step of | Kernels, ours and by hand | MB, ours and by hand | Round trips |\n|---|---|---|---|"
+    yield "| One step of | Kernels, ours and by hand | MB, ours and by hand | Round trips to the host |\n|---|---|---|---|"
     for name, make in workloads.WITH_MLPS.items():
         work = make(65_536)
         paths = [step_of(compiled(play, work.weights)) for play in (work.ours, work.by_hand)]
@@ -85,7 +85,7 @@ def rows_with_mlps():
 
 
 def rows_with_pace():
-    yield "| PACE's agent in | Round trips in a step | MB in a step | MB between two episodes |\n|---|---|---|---|"
+    yield "| PACE's agent in | Round trips to the host | MB in a step | MB between two episodes |\n|---|---|---|---|"
     for name, make in workloads.WITH_PACE.items():
         work = make(runs_each=1000)
         path = step_of(compiled(work.ours, work.weights))

@@ -72,7 +72,7 @@ def test_docstrings(module, tmp_path, monkeypatch, capsys):
 def test_every_benchmark_has_its_figure():
     from suite import ROWS
 
-    page = (ROOT / "docs" / "reference" / "benchmarks.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "reference" / "benchmarks.md").read_text(encoding="utf-8").partition("## On a GPU")[0]
     assert set(re.findall(r"^\| (.+?) \|", page, re.MULTILINE)) - {"Work", "Measure"} == set(ROWS)
 
 

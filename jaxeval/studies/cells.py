@@ -119,13 +119,15 @@ def cell_of(given: Any, metric: str | None, scale: Scale) -> Cell:
         return _of_result(given, metric, scale)
     if isinstance(given, Published):
         return _of_published(given, scale)
+    if isinstance(given, list) and results_in(given):
+        given = dict(enumerate(given))
     if isinstance(given, Mapping) and given:
         return _of_seeds(given, metric, scale)
     values = np.asarray(given)
     if isinstance(given, tuple) or values.dtype.kind not in "biuf" or values.ndim != 1 or not len(values):
         is_array = values.dtype.kind in "biuf" and not isinstance(given, tuple)
         raise BadType(
-            "A cell is a Result, a list or an array with one score for each seed, or a dict by seed. Got "
+            "A cell is a Result, a list with a score or a result for each seed, or a dict by seed. Got "
             f"{f'the shape {values.shape}' if is_array else f'a {type(given).__name__}'}. For a number from a paper, "
             "write Published(mean, std=, num_seeds=)."
         )
@@ -133,7 +135,8 @@ def cell_of(given: Any, metric: str | None, scale: Scale) -> Cell:
 
 
 def results_in(given: Any) -> list[Result]:
-    return [one for one in (given.values() if isinstance(given, Mapping) else [given]) if isinstance(one, Result)]
+    parts = given.values() if isinstance(given, Mapping) else given if isinstance(given, list) else [given]
+    return [one for one in parts if isinstance(one, Result)]
 
 
 def _of_result(result: Result, metric: str | None, scale: Scale) -> Cell:

@@ -244,6 +244,8 @@ def _noting(sentence: str) -> Iterator[None]:
 
 
 def _with_members(entry: Any, members: np.ndarray) -> Any:
+    if isinstance(entry, list):
+        return [_with_members(one, members) for one in entry]
     if isinstance(entry, Mapping):
         return {seed: _with_members(result, members) for seed, result in entry.items()}
     return entry and parts.with_members(entry, members, entry.cases.seats)

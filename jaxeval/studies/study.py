@@ -32,9 +32,9 @@ class Study(ShownAsTable):
     "best" for the one that each seed does best with on half of its runs, scored on the others.
 
     Args:
-        cells: by method and then by game: a `Result`, which may have the axes "seed" and "checkpoint"; a list with a
-            score for each seed; a dict by seed of results, scores, or dicts of scores by step; `Published`; or None for
-            a dash. The seeds and their steps may differ.
+        cells: by method and then by game: a `Result`, which may have the axes "seed" and "checkpoint"; a list or a
+            dict by seed of results or scores; a dict by seed of dicts of scores by step; `Published`; or None for a
+            dash. The seeds and their steps may differ.
         bounds: by game, the returns that score 0 and 1; or one pair for all. Each is a number, an array by partner, a
             result such as a random agent's, or best responses. Returns of several games add up only with bounds.
         metric: the name of a metric, to study in place of the return.

@@ -163,6 +163,6 @@ def test_an_agent_of_overcooked_ai(monkeypatch):
     env = overcooked.Overcooked.from_layout("cramped_room", horizon=120)
     pair = (follow(OVERCOOKED_AI, make_agent=make, mdp=mdp, env=env)[1] for make in (greedy, plan))
     result = je.evaluate(KEY, env, *pair, num_runs=2, num_episodes=2, record=True)
-    assert expected["ep_returns"][0] > 0
+    assert len(set(expected["ep_actions"][0])) > 6
     for game in overcooked.Trajectory.from_result(result):
         assert [tuple(original.ACTIONS[one] for one in joint) for joint in game.actions] == [*expected["ep_actions"][0]]
