@@ -14,7 +14,7 @@ from accelerators import workloads
 from suite.timing import require_same_mean, seconds
 
 SMALL, CHECKED = 1024, 256
-LEAST_AGREEMENT = 0.95  # Another device rounds otherwise, which now and then tips a sampled action.
+LEAST_AGREEMENT = 0.95  # Another device rounds differently, which now and then tips a sampled action.
 HEADER = "| Work | Games | First call, s | Warm, ms | Warm speed over the hand loop's |\n|---|---|---|---|---|"
 
 

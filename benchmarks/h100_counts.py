@@ -74,7 +74,8 @@ def round_trips(path):
 
 
 def rows_with_mlps():
-    yield "| One step of | Kernels, ours and by hand | MB, ours and by hand | Round trips to the host |\n|---|---|---|---|"
+    yield "| One step of | Kernels, ours and by hand | MB, ours and by hand | Round trips to the host |"
+    yield "|---|---|---|---|"
     for name, make in workloads.WITH_MLPS.items():
         work = make(65_536)
         paths = [step_of(compiled(play, work.weights)) for play in (work.ours, work.by_hand)]

@@ -76,6 +76,17 @@ def time_phases(
 
     A phase is compiled alone, timed on one batch of first states, and scaled by how often the evaluation runs it. The
     real loop fuses phases and drops what nobody reads, so the parts need not add up to the total.
+
+    Args:
+        key: the source of all randomness.
+        env: the game, or a pool of tasks.
+        agent: the agent, or a pool of specialists.
+        opponents: whoever fills the other seats: one agent, a pool, or "self".
+        num_episodes: the consecutive episodes of a run.
+        num_runs: the independent runs of each case.
+        seat: the agent's seat, or those of its team.
+        history: the history to keep for the agent, in place of its own.
+        batch_size: the most games to play at a time.
     """
     options: dict[str, Any] = {"num_episodes": num_episodes, "num_runs": num_runs, "batch_size": batch_size}
     start = time.perf_counter()

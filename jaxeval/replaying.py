@@ -219,6 +219,6 @@ def _notes_on_agreement(saved: Result, again: Result) -> tuple[str, ...]:
             f"{difference} The {' or the '.join(found.unchecked)} may have changed, which cannot be checked otherwise. "
             "Pass them as they were, or evaluate again."
         )
-    note = f"{difference} A network can round otherwise in a batch of one, and a near tie then goes the other way."
+    note = f"{difference} A network can round differently in a batch of one, and a near tie then goes the other way."
     warnings.warn(note, stacklevel=4)
     return (note,)

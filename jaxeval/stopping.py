@@ -55,7 +55,7 @@ def evaluate_until(
     `result.stopping` says why it ended. It runs on the host, and an interrupt returns what was played.
 
     Args:
-        key: as for `evaluate`, like the next three.
+        key: the source of all randomness.
         env: the game, or a pool of tasks.
         agent: the agent, or a pool of specialists.
         opponents: their pool.
@@ -106,15 +106,15 @@ def compare_until(
     """Plays two agents with one key until one is better, or the difference lies within `margin` of 0.
 
     Args:
-        key: as for `evaluate`.
+        key: the source of all randomness.
         env: the game, or a pool of tasks.
         first: one agent.
         second: the other.
         opponents: the pool that both meet.
         max_runs: the most runs of each case, for each agent.
         margin: the difference that is too small to matter. At 0, equal agents play until the budget is spent.
-        threshold: what to tell the difference from, in place of 0. At -1, it asks if the first is less than 1 worse.
-        min_runs: as for `evaluate_until`, like the next five.
+        threshold: what to test the difference against, in place of 0. At -1, it asks if the first is less than 1 worse.
+        min_runs: the runs before which no goal counts. By default 1,024 without bounds, and none with them.
         max_seconds: the time after which no further batch starts.
         metric: the name of what to watch; None for the return.
         bounds: its least and greatest value in an episode of one agent.
@@ -296,7 +296,7 @@ class _Rule:
     def _watched(self, result: Result) -> _Watched:
         values = np.asarray(values_of(result, self.metric))
         if values.ndim != 3:
-            raise BadValue(f"The metric {self.metric!r} is not one number an episode. Watch another.")
+            raise BadValue(f"The metric {self.metric!r} is not one number per episode. Watch another.")
         by_case = episode_bounds(result.replace(stopping=self._stopping("")), self.metric)
         by_case = np.broadcast_to(np.asarray(by_case, float), (len(values), 2))
         source = "the game's return_bounds" if self.bounds is None else "the bounds"

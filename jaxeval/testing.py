@@ -46,7 +46,7 @@ def check_agent(
     Args:
         env: the game.
         agent: the one to check.
-        opponents: as for `evaluate`, like the next three.
+        opponents: whoever fills the other seats. By default, random players.
         seat: the agent's.
         num_runs: the games to play side by side.
         num_episodes: those of each run.

@@ -53,7 +53,7 @@ def test_examples(page, tmp_path, monkeypatch, capsys):
 
 
 def test_the_readme(capsys):
-    run(examples(PAGES[0])[1:], capsys)  # The first is the end of examples/study.py, and is compared there.
+    run(examples(PAGES[0])[:1], capsys)  # The second is the end of examples/study.py, and is compared there.
 
 
 @pytest.mark.slow

@@ -32,6 +32,6 @@ def test_example(path, tmp_path, monkeypatch, capsys):
     printed = capsys.readouterr().out
     assert "95% interval" in printed
     if path.stem == "study":
-        code, shown = examples(PAGES[0])[0]
+        code, shown = examples(PAGES[0])[1]
         assert path.read_text(encoding="utf-8").endswith(code)
         assert without_figures(printed) == without_figures(shown)

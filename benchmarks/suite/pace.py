@@ -41,12 +41,12 @@ def in_kuhn():
     return share_of_the_product_rate("kuhn", kuhn.KuhnPoker(), kuhn.eval_pool(), 100, 2)
 
 
-@row(SCALE, "PACE's agent in PO-Overcooked, likewise")
+@row(SCALE, "PACE's agent in PO-Overcooked, as a share of that rate")
 def in_po_overcooked():
     return share_of_the_product_rate("po-overcooked", po_overcooked.POOvercooked(), po_overcooked.eval_pool(), 5, 40)
 
 
-@row(SCALE, "PACE's agent in Predator-Prey-W, likewise")
+@row(SCALE, "PACE's agent in Predator-Prey-W, as a share of that rate")
 def in_predator_prey():
     return share_of_the_product_rate("predator-prey", predator_prey.PredatorPrey(), predator_prey.eval_pool(), 5, 50)
 

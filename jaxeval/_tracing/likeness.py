@@ -23,7 +23,7 @@ _NUM_WORDS = 3
 _CLEAR_IF_OPAQUE = 0xFFFF
 
 SHARE_THAT_MUST_AGREE = 0.95
-"""Another version of JAX rounds otherwise, which now and then tips a sampled action and all that follows from it."""
+"""Another version of JAX rounds differently, which now and then tips a sampled action and all that follows from it."""
 
 
 class Likeness(NamedTuple):

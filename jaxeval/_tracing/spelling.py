@@ -21,7 +21,7 @@ class Speller:
     """Spells the settings of one operation.
 
     Attributes:
-        is_opaque: as in `Signature`, like the next two.
+        is_opaque: whether it holds code that cannot be read, such as a callback.
         details: lines for its digest of details.
         objects: those of the settings so far.
     """

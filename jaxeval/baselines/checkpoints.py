@@ -1,4 +1,4 @@
-"""Saves a training on its way, and goes on from there only with the same settings, game and players."""
+"""Saves a training on its way, and resumes from there only with the same settings, game and players."""
 
 import dataclasses
 import math
@@ -16,7 +16,7 @@ from jaxeval._tracing.likeness import likeness
 from jaxeval._tracing.spelling import digest_of_array
 from jaxeval.baselines.ppo import PPO
 
-# Another version of JAX rounds otherwise, which now and then tips a sampled action.
+# Another version of JAX rounds differently, which now and then tips a sampled action.
 _TOLERANCE = 0.02
 
 

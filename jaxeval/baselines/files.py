@@ -45,7 +45,13 @@ _PEOPLE = Path(__file__).with_name("people")
 
 
 def save_agent(path: str | os.PathLike[str], agent: Agent, *, origin: str = "") -> None:
-    """Writes the architecture, the weights and a note on their `origin` to one `.npz` file, atomically."""
+    """Writes the architecture, the weights and a note on their `origin` to one `.npz` file, atomically.
+
+    Args:
+        path: an `.npz` file.
+        agent: one of the agents of `jaxeval.baselines`, or `by_seat` of those.
+        origin: any text on how it was made, which `origin_of` returns.
+    """
     for other in (type(one).__name__ for one in _learners(agent) if type(one) not in _AGENTS):
         names = ", ".join(cls.__name__ for cls in _AGENTS)
         raise BadType(

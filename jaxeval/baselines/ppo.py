@@ -41,12 +41,12 @@ class PPO:
         discount: per decision.
         gae_lambda: the decay of the advantage.
         clip: the limit on the change of the probability ratio.
-        value_clip: likewise, of the value.
+        value_clip: the limit on the change of the value.
         value_weight: the weight of the critic's loss.
         entropy_weight: the weight of the entropy bonus.
         identification_weight: the weight of the loss for guessing the pool's labels, if the agent guesses.
         max_grad_norm: the limit on the global norm of the gradient.
-        bonus: the coefficient of the identification reward, at first. Like the next three, only if the agent guesses.
+        bonus: the coefficient of the identification reward, at first. It applies only if the agent guesses.
         bonus_mode: as for `diagnostics.identification_bonus`.
         bonus_updates: the updates over which that coefficient falls to 0; by default, all.
         warm_up_updates: the first updates, which train only the encoder and the identification head.

@@ -94,7 +94,7 @@ def train(
                 return _train_on_host(key, arena, agent, ppo, evaluation, evaluate_every, checkpoint, progress)
             except KeyboardInterrupt as interrupt:
                 if checkpoint is not None and Path(checkpoint).expanduser().exists():
-                    interrupt.add_note(f"{checkpoint} is kept; the same training goes on from there.")
+                    interrupt.add_note(f"{checkpoint} is kept; the same training resumes from there.")
                 raise
     if checkpoint is not None or progress:
         raise BadValue(

@@ -24,7 +24,7 @@ class Arena(struct.PyTreeNode):
     """Where an agent trains, and with whom.
 
     Attributes:
-        env: as for `evaluate`, like the next two.
+        env: the game, or a pool of tasks.
         opponents: None in self-play.
         seat: the agent's.
         self_play: the current agent takes the other seats too.

@@ -51,9 +51,9 @@ def compare(
         margin: also stop once the difference is within this of 0.
         runs: the most runs of each case; by default a million.
         seconds: the most time to play for.
-        pool: as for run, like the next four.
-        layout: a kitchen.
-        episodes: those of a run.
+        pool: a built-in pool, such as test or train; self; one pretrained agent or file; or module:factory.
+        layout: for overcooked, the name of a kitchen or a .layout file.
+        episodes: the consecutive episodes of a run.
         seed: the source of all randomness.
         seat: the agents' seat.
     """

@@ -56,7 +56,7 @@ class Parts:
                 done += 1
         except KeyboardInterrupt as interrupt:
             kept = f"{min(done * self.size, self.num_runs):,} of {self.num_runs:,} runs"
-            interrupt.add_note(f"{kept} are kept in {self.folder}; the same command goes on from there.")
+            interrupt.add_note(f"{kept} are kept in {self.folder}; the same command resumes from there.")
             raise
         return _joined(parts, self.num_runs) if self.leads else None
 
@@ -125,4 +125,4 @@ def _difference(again: Result, parts: list[Result]) -> str | None:
     is_known = not likeness(again.digests, parts[0].digests).unchecked
     if is_known or agreement(parts[0].select(run=range(num_runs)), again).min() >= SHARE_THAT_MUST_AGREE:
         return None
-    return "Their first runs come out otherwise now."
+    return "Their first runs now give other episodes."

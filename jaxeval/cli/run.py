@@ -40,7 +40,7 @@ def run(
         runs: the independent runs of each case. With --half-width, the most; by default a million.
         batch_size: the most games to play at a time on a device.
         out: save the whole result as .npz, the table as .csv, .json, .md or .tex, or a page with episodes to watch as
-            .html. A long evaluation also saves its finished runs in the folder OUT.parts, and goes on from there.
+            .html. A long evaluation also saves its finished runs in the folder OUT.parts, and resumes from there.
         plot: save the curve by episode as .png, .pdf or .svg.
         save_every: the runs in such a part. By default, enough for about 30 million steps on each device.
         distributed: join the other processes of a Slurm job or a TPU pod. The first one prints and saves.
@@ -89,8 +89,8 @@ def watch(
 
     Args:
         case: the row of the table, from 0, which is the default.
-        run: the run, likewise.
-        episode: the episode of that run, likewise.
+        run: the index of the run in that case; by default 0.
+        episode: the index of the episode in that run; by default 0.
         worst: play the whole evaluation, and show its worst episode: an invalid one, or else that of the lowest return.
         runs: with --worst, the runs of each case.
         gif: save this .gif file, in place of stepping through.

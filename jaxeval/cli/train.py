@@ -29,7 +29,7 @@ def train(
     updates: int | None = None,
     log: Path | None = None,
 ) -> None:
-    """Train an agent on a suite. If it is stopped, the same command goes on where it was.
+    """Train an agent on a suite. If it is stopped, the same command resumes where it was.
 
     Args:
         suite: as for run. The agent meets its training pool; in overcooked, it plays with itself.
@@ -37,7 +37,7 @@ def train(
         agent: the kind of agent. By default pace; generalist for overcooked, and embedding for point.
         layout: as for run.
         seed: the source of all randomness.
-        updates: the updates of PPO, in place of the suite's usual number. Its schedules stretch to match.
+        updates: the updates of PPO, in place of the suite's usual number. Its schedules scale to match.
         log: a .jsonl file for the figures of every update.
     """
     check_path("--out", out, (".npz",), holds="agent")
@@ -48,7 +48,7 @@ def train(
     env: Any = pool if chosen.env is None else chosen.env
     opponents = None if chosen.env is None else pool
     ppo = dataclasses.replace(recipe.ppo, **recipe.generalist) if kind == "generalist" else recipe.ppo
-    ppo = ppo if updates is None else _stretched(ppo, updates)
+    ppo = ppo if updates is None else _with_updates(ppo, updates)
     seat: Any = "all" if recipe.self_play else 0
 
     def evaluation(current: Learner) -> Result:
@@ -78,7 +78,7 @@ def train(
     print(f"{origin}. Mean return where it was trained: {rows[-1]['eval_reward']:.4f}")
 
 
-def _stretched(ppo: baselines.PPO, updates: int) -> baselines.PPO:
+def _with_updates(ppo: baselines.PPO, updates: int) -> baselines.PPO:
     if updates < 1:
         raise BadValue(f"--updates must be at least 1, got {updates}.")
     factor = updates / ppo.num_updates

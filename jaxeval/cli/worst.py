@@ -44,15 +44,15 @@ def worst(
 
     Args:
         suite: kuhn, for six chances; overcooked, for a cook's habits; or gymnax:NAME, for the game's parameters.
-        agent: as for run.
+        agent: a built-in or pretrained agent, a file from train, or module:factory.
         vary: search only these, each as NAME or NAME=LOW:HIGH. By default all; gymnax's within half of their values.
         metric: a metric to make lowest in place of the return.
         generations: the rounds of the search, of 32 candidates each.
         search_runs: the runs of a candidate in a round. By default, a twentieth of --runs.
         runs: the fresh runs of the worst case, and of each member of the pool.
-        pool: as for run, like the next four.
-        layout: a kitchen.
-        episodes: those of a run.
+        pool: a built-in pool, such as test or train; self; one pretrained agent or file; or module:factory.
+        layout: for overcooked, the name of a kitchen or a .layout file.
+        episodes: the consecutive episodes of a run.
         seed: the source of all randomness.
         seat: the agent's seat, or all.
         out: save the table as .csv, .json, .md or .tex, or a page as .html.

@@ -20,7 +20,7 @@ class Outcome(struct.PyTreeNode):
     Attributes:
         reward: `[players]` reward of each seat.
         terminated: one flag, or `[players]` flags: the rules of the game have ended it.
-        truncated: likewise, for a game that is cut short. The evaluator cuts at `max_steps` by itself.
+        truncated: one flag, or `[players]` flags: it is cut short. The evaluator cuts at `max_steps` by itself.
         metrics: arrays by name, summed over the episode unless the `Env` names another way.
         winners: for a game that names them, `[players]` flags of the seats that have won. Those of the last step become
             the metrics `won` and `others_won`, and decide a cross-play's wins and ratings in place of the returns.
@@ -40,10 +40,10 @@ class Env(struct.PyTreeNode):
 
     Attributes:
         num_players: the number of seats. A class attribute, a property or a field.
-        max_steps: the calls of `step` after which the evaluator truncates an episode. Likewise.
+        max_steps: the calls of `step` after which the evaluator truncates an episode. It may be a field too.
         max_metrics: the metrics to report as their maximum over an episode, such as success on any step.
-        mean_metrics: likewise, as their mean over its steps.
-        last_metrics: likewise, as their value on its last step.
+        mean_metrics: those to report as their mean over its steps.
+        last_metrics: those to report as their value on its last step.
         return_bounds: the least and the greatest return that any seat can earn in an episode, or None. They give an
             interval to runs that never varied, and make stopping rules exact. They may depend on the fields. A subclass
             that overrides `reset` or `step` does not inherit them.

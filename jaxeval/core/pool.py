@@ -93,6 +93,12 @@ class Pool(struct.PyTreeNode):
         """Makes a pool from one pytree whose leaves all have a leading `[member]` axis. The options are `of`'s.
 
         A field with `metadata={"shared": True}` may lack that axis, as the first memory of an adapted policy may.
+
+        Args:
+            member: an agent, a line-up or a game whose leaves are `[member, ...]`.
+            names: a name for each member. By default, their indices.
+            group: the group of all members, such as "train", or one group per member.
+            labels: `[member, ...]` an array or a dict of arrays.
         """
         _kind(member)
         member = _with_shared_fields_stacked(member)

@@ -30,7 +30,7 @@ class Step(struct.PyTreeNode):
         memory: the agent's memory before the step. By kind of agent.
         extras: the extras of the agent's decision. By kind of agent.
         opponent_memory: a tuple with the memory of each opponent, in seat order. By kind of opponent.
-        opponent_extras: likewise, their extras.
+        opponent_extras: a tuple with the extras of each opponent's decision, in the same form.
     """
 
     valid: jax.Array

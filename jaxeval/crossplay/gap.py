@@ -29,7 +29,7 @@ def gap_of(result: Result, by_pair: Scores, metric: str | None, confidence: floa
     shares_runs = by_pair.axis(RUN).shared_along["case"]
 
     members = counted(count, "member")
-    notes = [f"Intervals are over {members}, by a jackknife and a Bayesian bootstrap. The claim is about their method."]
+    notes = [f"Intervals are over {members} as training seeds, by a jackknife and a Bayesian bootstrap."]
     if count < 3:
         notes.append("Two members make one pair, so cross-play has no interval. Add a third.")
     title = f"Self-play and cross-play on {result.protocol.env}"

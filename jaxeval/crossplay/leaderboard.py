@@ -48,7 +48,7 @@ class Leaderboard(ShownAsTable):
         rating: with its interval.
         rank: 1 for the best. Agents with the same rating share a rank.
         best_rank: the best rank that the runs leave possible, at the level of the intervals.
-        worst_rank: likewise, the worst.
+        worst_rank: the worst rank that the runs leave possible.
         cyclic_share: of all triples of agents, those in which each clearly beats the next, in a circle.
         too_cyclic: whether that is over 5%, or a leader is in such a circle, so that ratings hide who beats whom.
         contradicted: the names of the pairs whose games contradict their ratings beyond chance, the clearest first.
@@ -110,7 +110,7 @@ def leaderboard(played: Games, asked: Asked) -> Leaderboard:
     too_cyclic = bool(share > _TOO_CYCLIC or (circle and rank[circle[0]] == 1))
     if too_cyclic:
         notes.append(
-            f"Too cyclic for one number each: {share:.1%} of the triples beat each other in a circle, such as "
+            f"Intransitive, so one rating each is misleading: {share:.1%} of the triples form a cycle, such as "
             f"{' > '.join(names[agent] for agent in (*circle, circle[0]))}. Read the matrix."
         )
 
@@ -120,7 +120,7 @@ def leaderboard(played: Games, asked: Asked) -> Leaderboard:
         figures |= dict(zip(("won", "drawn", "lost"), counts / counts.sum(0), strict=True))
     elif not is_other.all():
         figures["self-play"] = tallies.payoffs.mean(0)[~is_other]
-        notes.append("Self-play is shown apart, and is no part of the rating.")
+        notes.append("Self-play is shown apart, and is left out of the rating.")
 
     runs = counted(len(tallies.wins), "run" if played.digests is None else "deal")
     runs = f"{asked.num_runs:,} to {runs}" if played.longer else runs
@@ -173,10 +173,10 @@ def _notes_on_the_fit(rated: Rated, contradicted: tuple[tuple[str, str], ...], p
     if (seats := rated.seat_advantage) is not None and result.seat_returns.shape[-1] == 2:
         ends = "" if np.isnan(seats.low[0]) else f" [{seats.low[0]:z.0f}, {seats.high[0]:z.0f}]"
         seat = seat_text(result.cases.seats[0])
-        notes.append(f"Seat {seat} is worth {seats.estimate[0]:z.0f}{ends} Elo, which is no part of the ratings.")
+        notes.append(f"Seat {seat} is worth {seats.estimate[0]:z.0f}{ends} Elo, which the ratings leave out.")
     elif seats is not None:
         worth = (f"{seat_text(seat)}: {one:z.0f}" for seat, one in zip(result.cases.seats, seats.estimate, strict=True))
-        notes.append(f"The seats are worth this much Elo, which is no part of the ratings. {', '.join(worth)}.")
+        notes.append(f"The seats are worth this much Elo, which the ratings leave out. {', '.join(worth)}.")
     if rated.misfit and rated.misfit.is_clear:
         named = [f"{first} against {second}" for first, second in contradicted[:_MOST_NAMED]]
         more = f", and {len(contradicted) - len(named):,} more" * (len(contradicted) > len(named))

@@ -49,7 +49,7 @@ class CrossPlay(Games):
         opponents: the names of the columns.
         is_league: whether the opponents are the agents themselves.
         digests: `[agent, word]` by which `league` knows its agents and its game again; None from `cross_play`.
-        is_fixed: `[agent]` whether `league` found that it always plays the same game against itself; likewise.
+        is_fixed: `[agent]` whether `league` found that it always plays the same game against itself; or None.
         longer: if some pairs of a league have more runs than others, a result for the pairs with each higher number.
             `result` and `row` then have the runs that all pairs have, and every other figure counts all.
     """
@@ -64,12 +64,12 @@ class CrossPlay(Games):
 
     @property
     def draws(self) -> jax.Array:
-        """Likewise, as much. An invalid episode is neither won, drawn nor lost."""
+        """`[agent, opponent]` the episodes that were drawn. An invalid one is neither won, drawn nor lost."""
         return self._count(operator.eq)
 
     @property
     def losses(self) -> jax.Array:
-        """Likewise, less."""
+        """`[agent, opponent]` the episodes, in all seats, that the agent lost."""
         return self._count(operator.lt)
 
     def row(self, agent: str | int) -> Result:
@@ -176,7 +176,13 @@ class CrossPlay(Games):
         return self._first_columns(len(self.opponents), self._intervals(metric, seat, confidence))
 
     def table(self, metric: str | None = None, *, seat: Seat | None = None, confidence: float = 0.95) -> Table:
-        """Returns `matrix`, which has these arguments, with a row for each agent and a column for each opponent."""
+        """Returns `matrix`, which has these arguments, with a row for each agent and a column for each opponent.
+
+        Args:
+            metric: the name of a metric or of a field; None for the return.
+            seat: the one seat to count. By default, all that were played.
+            confidence: the level of the intervals.
+        """
         return self._table(self.matrix(metric, seat=seat, confidence=confidence), metric, seat, confidence)
 
     def _table(self, cells: stats.Interval, metric: str | None, seat: Seat | None, confidence: float) -> Table:

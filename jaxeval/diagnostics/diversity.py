@@ -59,7 +59,7 @@ def most_varied(
         raise BadValue("pool must have the members of the result, in their order.")
     if count > (rank := np.linalg.matrix_rank(rows)):
         raise BadValue(
-            f"The events tell only {rank} of the partners apart: any {count} of them have a diversity of 0. "
+            f"The events distinguish only {rank} of the partners: any {count} of them have a diversity of 0. "
             "Lower count, or count more events."
         )
     gram = rows @ rows.T

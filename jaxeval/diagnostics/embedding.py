@@ -82,6 +82,15 @@ def embedding_figures(
 
     A task with no episodes has NaN figures and a count of 0. Tasks or lengths out of range are an error; traced ones
     make every figure NaN.
+
+    Args:
+        episodes: the padded episodes, with their tasks and the agent's outputs.
+        discount: per step, for the discounted returns.
+        policy_ent_coeff: the weight of the policy's entropy in the augmented reward.
+        inference_ce_coeff: the weight of the inference network's cross-entropy in that reward.
+        softplus: passes the entropy terms through the softplus function.
+        policy_name: what the log's keys call the policy.
+        baseline_name: what they call the value baseline.
     """
     _check(episodes)
     return _figures(episodes, discount, policy_ent_coeff, inference_ce_coeff, softplus, policy_name, baseline_name)
@@ -94,6 +103,12 @@ def inference_windows(
 
     With `smear`, the last full window of an episode repeats to its end, and an episode shorter than the window
     repeats its last observation. Without, only the `length - window + 1` full windows exist. Padding is zeros.
+
+    Args:
+        obs: `[episode, step, ...]` padded observations.
+        window: the consecutive steps in each window.
+        lengths: `[episode]` the steps of each. By default, none is padded.
+        smear: whether every step gets a window, as in garage.
     """
     obs = jnp.asarray(obs)
     if obs.ndim < 2 or (lengths is not None and np.shape(lengths) != obs.shape[:1]):

@@ -11,7 +11,13 @@ _NO_VARIANCE = 1e-8
 
 @jax.jit
 def explained_variance(predicted: ArrayLike, target: ArrayLike, *, valid: ArrayLike = True) -> jax.Array:
-    """Returns `1 - Var(target - predicted) / Var(target)`. Constant targets give 1 for constant predictions, else 0."""
+    """Returns `1 - Var(target - predicted) / Var(target)`. Constant targets give 1 for constant predictions, else 0.
+
+    Args:
+        predicted: the predictions, of any shape.
+        target: the true values, of the same shape.
+        valid: flags of the entries that count. By default, all.
+    """
     predicted, target, mask = _aligned(predicted, target, valid)
     variance, unexplained = _variance(target, mask), _variance(target - predicted, mask)
     constant = jnp.max(predicted, where=mask, initial=-jnp.inf) == jnp.min(predicted, where=mask, initial=jnp.inf)
@@ -21,7 +27,13 @@ def explained_variance(predicted: ArrayLike, target: ArrayLike, *, valid: ArrayL
 
 @jax.jit
 def rrse(predicted: ArrayLike, target: ArrayLike, *, valid: ArrayLike = True) -> jax.Array:
-    """Returns the root of the squared error over that of predicting the one mean of all targets."""
+    """Returns the root of the squared error over that of predicting the one mean of all targets.
+
+    Args:
+        predicted: the predictions, of any shape.
+        target: the true values, of the same shape.
+        valid: flags of the entries that count. By default, all.
+    """
     predicted, target, mask = _aligned(predicted, target, valid)
     return jnp.sqrt(jnp.mean(jnp.square(target - predicted), where=mask) / _variance(target, mask))
 

@@ -1,11 +1,6 @@
 """How well an agent tells who it is playing with, from the logits of its identification head (Ma et al., 2024).
 
-All functions take the same three arrays:
-
-- `logits`: `[..., episode, step, class]`, as recorded. With several peers, their blocks lie side by side.
-- `labels`: the true classes. Their axes are the first ones of `logits`: `[case]`, as in `result.labels`, or up to
-  `[case, run, episode, step]` where peers change. With `sizes`, a last axis has one class for each peer.
-- `valid`: `[..., episode, step]` true where the agent acted.
+`labels` may be `[case]`, as in `result.labels`, or up to `[case, run, episode, step]` where peers change.
 """
 
 import itertools
@@ -50,6 +45,12 @@ def identification_accuracy(
     """Returns the `[..., episode]` share of decisions at which the true class leads; with `sizes`, for each peer.
 
     Classes that tie for the lead share the credit. The result suits `result.curves` and `result.interval`.
+
+    Args:
+        logits: `[..., episode, step, class]` the agent's guesses. The classes of several peers lie end to end.
+        labels: the true classes, with the first axes of `logits`; with `sizes`, a last axis for the peers.
+        valid: `[..., episode, step]` true at the agent's decisions.
+        sizes: the classes of each peer; None for one peer.
     """
     shares = []
     for log_p, truth in _peers(logits, labels, valid, sizes):
@@ -62,7 +63,14 @@ def identification_accuracy(
 def identification_loss(
     logits: ArrayLike, labels: ArrayLike, valid: ArrayLike, *, sizes: Sequence[int] | None = None
 ) -> jax.Array:
-    """Returns the cross-entropy of the true class, as one mean over the peers and the decisions."""
+    """Returns the cross-entropy of the true class, as one mean over the peers and the decisions.
+
+    Args:
+        logits: `[..., episode, step, class]` the agent's guesses. The classes of several peers lie end to end.
+        labels: the true classes, with the first axes of `logits`; with `sizes`, a last axis for the peers.
+        valid: `[..., episode, step]` true at the agent's decisions.
+        sizes: the classes of each peer; None for one peer.
+    """
     losses = [-jnp.sum(truth * log_p, -1, where=truth != 0) for log_p, truth in _peers(logits, labels, valid, sizes)]
     return jnp.mean(jnp.mean(jnp.stack(losses), 0), where=valid)
 
@@ -80,9 +88,9 @@ def identification_bonus(
     """Returns the reward for knowing the peers, averaged over them.
 
     Args:
-        logits: see the module.
-        labels: likewise.
-        valid: likewise.
+        logits: `[..., episode, step, class]` the agent's guesses. The classes of several peers lie end to end.
+        labels: the true classes, with the first axes of `logits`; with `sizes`, a last axis for the peers.
+        valid: `[..., episode, step]` true at the agent's decisions.
         sizes: the classes of each peer; None for one peer.
         value: the probability of the true class, or minus the entropy as a share of its maximum.
         mode: pays the value, its change since the last decision, its maximum so far, or the growth of that maximum.

@@ -31,7 +31,7 @@ class Played(NamedTuple):
 
     Attributes:
         entries: `[case, run, episode, ...]`, with keys as their data, which NumPy can hold.
-        run_entries: `[case, run, ...]` likewise.
+        run_entries: `[case, run, ...]` what whole runs give, in the same form.
         carried: what the piece with the next episodes of these runs starts from.
         return_bounds: those of the whole job. They come along, since a program of their own would have to compile.
     """

@@ -33,8 +33,8 @@ class Cohort(struct.PyTreeNode):
         cases: `[case]` their indices in the job.
         seats: those of the evaluated agent: one, or all of the job's.
         env_kind: an index in the kinds of the tasks.
-        agent_kinds: likewise for the agents.
-        opponent_kinds: likewise. Under switching, a case may meet any.
+        agent_kinds: the kinds of their agents.
+        opponent_kinds: the kinds of their opponents. Under switching, a case may meet any.
         record: picks from a `Step`; None keeps all of it.
     """
 

@@ -198,7 +198,7 @@ class Lane:
         if run.met is not None:
             met = run.met[run.episode]
             opponents = opponents_of(job, self.cohort, env, met)
-            # Indices made under jit cannot be refused, so one outside the pool spoils its episode.
+            # Indices made under jit cannot be refused, so one outside the pool makes its episode invalid.
             fault = noted(fault, (met < 0) | (met >= job.pool_size), Fault.NO_SUCH_OPPONENT)
         state = EpisodeState(
             run=run,

@@ -24,8 +24,8 @@ def jobs_of_pairs(
         job: has all agents as its agents, and again as its opponents.
         seats: those that the row's agent takes.
         rows: `[pair]` the agent.
-        columns: likewise, its opponent.
-        keyed_as: likewise, the index that its keys come from, in every seat.
+        columns: `[pair]` its opponent.
+        keyed_as: `[pair]` the index that its keys come from, in every seat.
     """
     usual_size, parties = _pairs_in_a_job(job, len(rows)), (job.agents, job.opponents)
     # On the host, gathering compiles nothing. But an accelerator would be sent each agent's weights again and again.

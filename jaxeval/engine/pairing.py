@@ -28,7 +28,7 @@ class Entrants(NamedTuple):
     Attributes:
         stacks: the kinds of the pool, or the one member that every case shares.
         kind_of: `[member]` as in `Pool`; None for a shared member.
-        row_of: likewise.
+        row_of: `[member]` the row in that kind; None for a shared member.
     """
 
     stacks: tuple[PyTree, ...]

@@ -74,7 +74,7 @@ class Party(struct.PyTreeNode):
 
     Attributes:
         kind_of: `[member]` the index in `kinds`; None for a shared member.
-        row_of: likewise, the row in that kind.
+        row_of: `[member]` the row in that kind; None for a shared member.
     """
 
     kinds: tuple[Kind, ...]

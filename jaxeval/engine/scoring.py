@@ -24,7 +24,7 @@ class Score(struct.PyTreeNode):
 
     Attributes:
         returns: by seat.
-        discounted: likewise, for the seats of the teams; empty without a discount.
+        discounted: the discounted returns of the seats of the teams; empty without a discount.
         team_steps: by team of several seats, the steps on which any of them decided.
         metrics: by name.
     """

@@ -21,7 +21,7 @@ class Choice(NamedTuple):
     Attributes:
         team: the index in `Cohort.teams`.
         agent_kind: the index in the kinds of the agents.
-        opponent_kind: likewise.
+        opponent_kind: the same index for the opponents.
     """
 
     team: Any

@@ -48,8 +48,8 @@ class EpisodeState(struct.PyTreeNode):
         num_steps: those that were played.
         last_seen: the game as each seat last saw it; empty where the seats end together, or nobody looks.
         alive: one flag, or one for each seat, as the game gives them.
-        terminated: likewise.
-        fault: the code of what has first spoilt the episode, or 0.
+        terminated: whether the rules have ended it, in the shape of `alive`.
+        fault: the code of what first made the episode invalid, or 0.
         score: the returns and the metrics so far.
         trajectory: `[step, ...]` the recording, or None.
     """
@@ -78,7 +78,7 @@ class Turn(NamedTuple):
         moves: by seat, whether it decides.
         actions: by seat; zeros for one that does not move.
         decisions: by player.
-        players: likewise, their states with the new memory.
+        players: the state of each player with the new memory.
     """
 
     is_played: jax.Array

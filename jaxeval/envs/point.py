@@ -80,6 +80,11 @@ def train_pool() -> Pool:
 
 
 def random_pool(key: jax.Array, num_tasks: int) -> Pool:
-    """Returns `num_tasks` tasks as `task_pool` makes them, with goals uniform from -2 to 2 on each axis."""
+    """Returns `num_tasks` tasks as `task_pool` makes them, with goals uniform from -2 to 2 on each axis.
+
+    Args:
+        key: the source of the goals.
+        num_tasks: the size of the pool.
+    """
     goals = jax.random.uniform(key, (num_tasks, 2), minval=-2, maxval=2)
     return task_pool([Point(goal) for goal in goals], {"random": range(num_tasks)})

@@ -86,12 +86,20 @@ def blind() -> Agent:
 
 
 def train_pool(radius_noise: float = 0.2) -> Pool:
-    """Returns the training tasks, in the mode "train". Task `j` has the angle `22 j - 120` degrees."""
+    """Returns the training tasks, in the mode "train". Task `j` has the angle `22 j - 120` degrees.
+
+    Args:
+        radius_noise: the start lies at a distance of 1, give or take this much.
+    """
     return _pool({"train": _TRAINING_IDS}, radius_noise)
 
 
 def eval_pool(radius_noise: float = 0.2) -> Pool:
-    """Returns the training tasks, two between them and two beyond them, in MTRL's three evaluation modes."""
+    """Returns the training tasks, two between them and two beyond them, in MTRL's three evaluation modes.
+
+    Args:
+        radius_noise: the start lies at a distance of 1, give or take this much.
+    """
     return _pool({"eval_base": _TRAINING_IDS, "eval_interpolation": (5, 6), "eval_extrapolation": (2, 9)}, radius_noise)
 
 

@@ -61,7 +61,12 @@ class VisitStatistics(NamedTuple):
 
 @allowing_nans()
 def visit_statistics(visits: jax.Array, episodes_per_interaction: int = 5) -> VisitStatistics:
-    """Reduces `[..., episode]` steps at the key place, as in `result.metrics["visits"]`, to whole interactions."""
+    """Reduces `[..., episode]` steps at the key place, as in `result.metrics["visits"]`, to whole interactions.
+
+    Args:
+        visits: `[..., episode]` the steps that were spent at the key place.
+        episodes_per_interaction: the block of episodes that makes one interaction.
+    """
     episodes_per_interaction = positive_int("episodes_per_interaction", episodes_per_interaction)
     visits = jnp.asarray(visits, float)
     whole = visits.shape[-1] // episodes_per_interaction

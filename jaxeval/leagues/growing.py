@@ -140,14 +140,14 @@ class _Growth:
             self._find_fixed_agents()
         except BaseException as error:
             if self.path is not None and self._save():
-                error.add_note(f"The games so far are in {self.path}. The same call goes on from there.")
+                error.add_note(f"The games so far are in {self.path}. The same call resumes from there.")
             raise
         played = self._league() if self.path is None else self._save()
         if self.faults:
             kept = f"{self.path} has all other games." if played else "Nothing was saved."
             raise InvalidEpisodes(
                 f"The league cannot take {self.players.listed(np.array(list(self.faults)))}, for invalid episodes. "
-                f"{next(iter(self.faults.values()))} {kept} Leave that agent out, or mend it."
+                f"{next(iter(self.faults.values()))} {kept} Leave that agent out, or fix it."
             )
         assert played is not None
         return played

@@ -28,7 +28,7 @@ def bradley_terry(wins: ArrayLike, draws: ArrayLike | None = None, *, prior: Arr
 
     Args:
         wins: `[player, player]` counts, which may be fractional. A pair that has not met has zeros.
-        draws: likewise, and symmetric. A draw is half a win each.
+        draws: `[player, player]` the symmetric counts of draws. A draw is half a win each.
         prior: virtual wins both ways for every pair. Above 0, it makes the ratings finite even for an unbeaten player
             or a league whose parts never met; the gaps to those then come from the prior.
     """

@@ -23,7 +23,7 @@ from jaxeval.stats.intervals import (
     simultaneous,
     upper_level,
 )
-from jaxeval.stats.replicates import stretch_for, stretched_interval, withheld
+from jaxeval.stats.replicates import expanded_interval, expansion_for, withheld
 
 _MOST_COMPARED_IN_PAIRS = 1500  # More agents are ranked by their simultaneous intervals, which is a little coarser.
 FEWEST_RUNS = 4  # Resamples of fewer give intervals from half to ten times the right width.
@@ -81,7 +81,7 @@ def rated_by_elo(asked: Asked, by_seat: Tallies, tallies: Tallies, pairs: Pairs)
     rated, errors = _rated_by_fit(asked, fit, pairs, unseen_games(fit, tallies, pairs, asked.confidence), centre)
 
     seats, level = fit.terms[count:], upper_level(asked.confidence)
-    advantage = stretched_interval(seats, seats + errors[:, count:], level, stretch_for(asked.num_runs, level))
+    advantage = expanded_interval(seats, seats + errors[:, count:], level, expansion_for(asked.num_runs, level))
     rated = rated._replace(seat_advantage=withheld(advantage, asked.num_runs < FEWEST_RUNS))
     if asked.anchor is not None:
         own = elo_against(asked.anchor, tallies, pairs, seats, asked.confidence)
@@ -108,8 +108,8 @@ def rated_by_least_squares(asked: Asked, payoffs: np.ndarray, pairs: Pairs, is_c
 def _rated_by_fit(asked: Asked, fit: Fit, pairs: Pairs, unseen: np.ndarray, centre: np.ndarray) -> tuple[Rated, Any]:
     """The terms in `centre` have a mean of 0. It also returns the `[resample, term]` errors."""
     misfit = misfit_of(fit, pairs, asked.num_runs, asked.confidence)
-    # Only the part that comes from the runs needs stretching.
-    further = np.hypot(misfit.errors, unseen) / stretch_for(max(asked.num_runs, 2), upper_level(asked.confidence))
+    # Only the part that comes from the runs needs expanding.
+    further = np.hypot(misfit.errors, unseen) / expansion_for(max(asked.num_runs, 2), upper_level(asked.confidence))
     errors = errors_of(fit, pairs, _resamples(asked, len(fit.residuals)), further)
     found = np.vstack([fit.terms, fit.terms + errors])
     found = found[:, : len(fit.groups)] - found[:, centre].mean(1, keepdims=True)
@@ -136,11 +136,11 @@ def _rated(asked: Asked, estimate: np.ndarray, replicates: np.ndarray, limits: B
         estimate, replicates = estimate - estimate[asked.anchor], replicates - replicates[:, asked.anchor, None]
         limits = bounds_of_difference(limits, limits)
     level = upper_level(asked.confidence)
-    stretch = stretch_for(asked.num_runs, level)
-    rating = stretched_interval(estimate, replicates, level, stretch)
+    expansion = expansion_for(asked.num_runs, level)
+    rating = expanded_interval(estimate, replicates, level, expansion)
     low, high = np.clip([rating.low, rating.high], *limits)
     notes = [f"Intervals and possible ranks come from {asked.num_replicates:,} resamples of the runs."]
-    ranks = _possible_ranks(estimate, replicates, asked.confidence, stretch)
+    ranks = _possible_ranks(estimate, replicates, asked.confidence, expansion)
     rated = Rated(rating.replace(low=low, high=high), *ranks, notes)
     if asked.num_runs < FEWEST_RUNS:
         reason = f"With fewer than {FEWEST_RUNS} runs there is no interval. Play more runs, each with fewer episodes."
@@ -155,7 +155,7 @@ def rated_by_returns(asked: Asked, payoffs: np.ndarray, bounds: Bounds) -> Rated
     def at_level(level: float) -> Any:
         if asked.method == "mean_return":
             return interval_of_mean(means, level, bounds)
-        # The least of noisy means is too low. The least of bounds that all hold together is not.
+        # The least of noisy means is too low. The least of simultaneous bounds is not.
         mean = interval_of_mean(means, simultaneous(level, 2), bounds)
         cells = bounds_of_all_means(jnp.asarray(payoffs.swapaxes(1, 2)), simultaneous(level, 2), num_opponents)
         estimate, low, high = (getattr(mean, end) + getattr(cells, end).min(0) for end in ("estimate", "low", "high"))
@@ -173,7 +173,7 @@ def rated_by_returns(asked: Asked, payoffs: np.ndarray, bounds: Bounds) -> Rated
     rating = jax.device_get((at_level if anchor is None else minus_the_anchor)(asked.confidence))
     joint = jax.device_get(at_level(simultaneous(asked.confidence, num_agents)))
     is_above = joint.low[:, None] > joint.high
-    notes = ["Intervals are over the runs, and possible ranks come from intervals that all hold together."]
+    notes = ["Intervals are over the runs, and possible ranks come from simultaneous intervals."]
     if np.any(rating.no_spread):
         notes.append("The returns of some agents never varied. The game's bounds give their intervals, if it has any.")
     rated = Rated(rating, 1 + is_above.sum(0), num_agents - is_above.sum(1), notes)
@@ -189,12 +189,12 @@ def _tie(estimate: np.ndarray) -> float:
 
 
 def _possible_ranks(
-    estimate: np.ndarray, replicates: np.ndarray, confidence: float, stretch: float
+    estimate: np.ndarray, replicates: np.ndarray, confidence: float, expansion: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns the best and the worst rank of each agent, from its gaps to all others at once."""
     if len(estimate) > _MOST_COMPARED_IN_PAIRS:
         errors = replicates - estimate - (replicates - estimate).mean(1, keepdims=True)
-        reach = _tie(estimate) + stretch * _simultaneous_reach(errors, confidence)
+        reach = _tie(estimate) + expansion * _simultaneous_reach(errors, confidence)
         low, high = estimate - reach, estimate + reach
         above, below = len(low) - np.searchsorted(np.sort(low), high, "right"), np.searchsorted(np.sort(high), low)
         return 1 + above, len(low) - below
@@ -202,7 +202,7 @@ def _possible_ranks(
     for agent, own in enumerate(estimate):
         gaps = estimate - own
         errors = replicates - replicates[:, agent, None] - gaps.astype(np.float32)
-        is_clear[agent] = np.abs(gaps) > _tie(estimate) + stretch * _simultaneous_reach(errors, confidence)
+        is_clear[agent] = np.abs(gaps) > _tie(estimate) + expansion * _simultaneous_reach(errors, confidence)
     # A gap counts if it is clear from both sides, so that no agent's range contradicts another's.
     is_above = is_clear & is_clear.T & (estimate[:, None] > estimate)
     return 1 + is_above.sum(0), len(estimate) - is_above.sum(1)

@@ -123,6 +123,6 @@ def line_with_band(ax: "Axes", x: Any, band: Interval, opacity: float = 0.2, **s
 def require_one_number(further: tuple[int, ...], metric: str | None) -> None:
     if further:
         raise BadValue(
-            f"A plot needs one number an episode, but {metric_title(metric)!r} has the axes {further} too. "
+            f"A plot needs one number per episode, but {metric_title(metric)!r} has the axes {further} too. "
             "Pick a checkpoint with result.at_checkpoint or result.select, or a scalar metric."
         )

@@ -209,7 +209,7 @@ def _sweep_over_members(result: Result, x: np.ndarray, metric: str | None, confi
 
 
 def _sweep_along_axis(result: Result, axis: str, metric: str | None, confidence: float) -> tuple[Any, Any]:
-    """Likewise."""
+    """Returns the strengths in order, and the interval of the mean over all cases at each."""
     further = further_axes(result)
     if list(further) != [axis] or not all(isinstance(label, int | float) for label in further[axis]):
         raise BadValue(
@@ -270,7 +270,7 @@ def plot_profiles(
         scores: by method, `[run, task]` scores.
         thresholds: `[threshold]` where to draw the profile.
         checkpoint: for a study, a step, a slice of steps, "last" or "best".
-        whole_rows: as for `stats.bootstrap`, like the next. A study does its own resampling.
+        whole_rows: draws one run for all tasks, in place of a run for each. A study does its own resampling.
         num_replicates: how often to resample.
         confidence: the level of the bands.
         ax: where to draw. By default, in a new figure.

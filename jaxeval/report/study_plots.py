@@ -200,7 +200,7 @@ def _plot_results(named: Mapping[str, Result], metric: str | None, confidence: f
             entry = dict(zip(others, labels, strict=True))
             band = result.select(**entry).interval(metric, confidence=confidence)
             if band.estimate.ndim > 1:
-                raise BadValue(f"A plot needs one number an episode, which {metric!r} is not. Draw another metric.")
+                raise BadValue(f"A plot needs one number per episode, which {metric!r} is not. Draw another metric.")
             title = ", ".join([*filter(None, [str(name)]), *(f"{axis} {label}" for axis, label in entry.items())])
             curves[title] = Curve(result.axis_labels[CHECKPOINT], band)
     ax = axes_or_new(ax)

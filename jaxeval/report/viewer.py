@@ -41,7 +41,13 @@ def save_gif(path: str | os.PathLike[str], env: Env, states: Any, *, steps_per_s
 
 
 def save_svg(path: str | os.PathLike[str], env: Env, states: Any) -> None:
-    """Writes an episode of a pgx game as an animated SVG, since pgx draws no pixels. The arguments are `save_gif`'s."""
+    """Writes an episode of a pgx game as an animated SVG, since pgx draws no pixels. The arguments are `save_gif`'s.
+
+    Args:
+        path: an `.svg` file.
+        env: the game.
+        states: a result of `replay`, or `[step]` states from `Result.states`.
+    """
     game: Any = game_on_host(env, states)
     if not derives_from(getattr(game, "game", None), "pgx"):
         raise BadValue("Only the games of pgx draw an SVG. Save a GIF, with report.save_gif or --gif.")
@@ -53,7 +59,12 @@ def save_svg(path: str | os.PathLike[str], env: Env, states: Any) -> None:
 
 
 def step_through(env: Env, states: Any) -> None:
-    """Prints a replay, or `[step]` states, by `env.render_text`. In a terminal it waits for a key between steps."""
+    """Prints a replay, or `[step]` states, by `env.render_text`. In a terminal it waits for a key between steps.
+
+    Args:
+        env: the game. With a replay, it may be the whole pool of tasks.
+        states: a result of `replay`, or `[step]` states from `Result.states`.
+    """
     episodes, env, index = _episodes(states), game_on_host(env, states), 0
     frames = [(number, *frame) for number, episode in enumerate(episodes) for frame in enumerate(episode)]
     while index < len(frames):

@@ -28,7 +28,7 @@ class Comparison(ShownAsTable):
 
     Attributes:
         difference: the difference of the overall means, with its own interval.
-        by_case: `[case]` likewise. These intervals are simultaneous, so equal agents seldom differ in any case.
+        by_case: `[case]` the differences, with simultaneous intervals: equal agents seldom differ in any case.
             Two different pools have none.
         win_rate: the share of (unit, case) pairs in which the first is ahead; a tie counts half. Seeds are not
             paired, so each meets all of the other's.
@@ -73,7 +73,8 @@ def compare(
         second: the result of the other.
         metric: the name of a metric or of a field; None for the return.
         names: what the table calls the two. By default, their classes.
-        population: as for `Result.interval`. Two different pools are then compared as independent samples of tasks.
+        population: treats the pool as a random draw from a population. Two different pools are then compared as
+            independent samples of tasks.
         confidence: the level of the intervals.
         allow_unlike: compares results whose games or opponents differ, and says so in the table. Else they are refused.
 
@@ -196,6 +197,6 @@ def _pairing_notes(first: Result, second: Result, metric: str | None, allow_unli
     if has_seeds:
         return [*notes, "Seeds are independent, and not paired."]
     if not np.array_equal(random_source_of(first), random_source_of(second)):
-        return [*notes, "No random numbers are in common, since the keys, the runs or the places of the cases differ."]
+        return [*notes, "No common random numbers, since the keys, the runs or the places of the cases differ."]
     is_unlike = any(note.startswith("Not like for like") for note in notes)
-    return notes if is_unlike else ["Paired: both met the same random numbers.", *notes]
+    return notes if is_unlike else ["Paired, with common random numbers.", *notes]

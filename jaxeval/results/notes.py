@@ -1,4 +1,4 @@
-"""The notes under a table: what its intervals are about, and which episodes were cut short or spoilt."""
+"""The notes under a table: what its intervals are about, and which episodes were truncated or invalid."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -36,7 +36,7 @@ def interval_notes(result: ResultFields, population: bool = False) -> list[str]:
         pairing = "on the same random numbers" if protocol.share_randomness else "unpaired: set share_randomness"
         notes.append(f"Returns are differences from {protocol.relative_to} in the same run ({pairing}).")
     if protocol.switching is not None:
-        notes.append(f"Opponents switch by {protocol.switching}; a row keeps its own case's name.")
+        notes.append(f"Opponents switch by {protocol.switching}; each row is named after its case, whoever it met.")
     if any(isinstance(seat, tuple) and len(seat) > 1 for seat in cases.seats):
         notes.append(f"A return is the mean over the seats {' or '.join(map(seat_text, cases.seats))}.")
     return [*notes, *protocol.warnings]
@@ -49,7 +49,7 @@ def _unit_notes(result: ResultFields, population: bool) -> list[str]:
     scope = "" if SEED in result.axes else " They cover evaluation noise, not variation between training seeds."
     notes = [f"Mean per episode, with intervals over {unit_text(result, population)}.{scope}"]
     if is_pool and SEED not in result.axes:
-        notes.append("If the agents are training seeds, say so with result.with_axes('seed').")
+        notes.append("If the agents are training seeds, call result.with_axes('seed').")
     if seeds_share_key(result):
         has_runs = result.returns.shape[-2] > 1
         way_out = "One run cannot show it, so there is no interval: evaluate more runs, or give each seed its own key."
@@ -60,7 +60,7 @@ def _unit_notes(result: ResultFields, population: bool) -> list[str]:
 def _stopping_notes(result: ResultFields) -> list[str]:
     assert result.stopping is not None
     if np.isfinite(episode_bounds(result, result.stopping.metric)).all():
-        claim = "Each interval is from a confidence sequence, and holds at any stop."
+        claim = "Each interval is from a confidence sequence, and is valid under optional stopping."
     else:
         claim = "Each interval is from an asymptotic confidence sequence. Without bounds, it can miss a rare outcome."
     by_case = ["The goal is for the overall mean. The rows by case are not covered by it."]

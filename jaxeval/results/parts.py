@@ -77,12 +77,12 @@ def best_along(result: AnyResult, axis: str, metric: Metric, higher_is_better: b
     if axis not in result.axes:
         raise BadValue(f"The result has no axis {axis!r}. Choose from {list(result.axes)}, or name one with with_axes.")
     if values_of(result, metric).shape != result.returns.shape:
-        raise BadValue("best needs one number an episode. Choose by another metric.")
+        raise BadValue("best needs one number per episode. Choose by another metric.")
     scores = scores_of(result, metric).mean(CASE)
     has_no_score = library_for(scores.values).isnan(scores.values).any()
     if is_concrete(has_no_score) and has_no_score:
         raise BadValue(
-            f"The best {axis} is unknown, since some episodes have no score. {' '.join(episode_notes(result))} Mend "
+            f"The best {axis} is unknown, since some episodes have no score. {' '.join(episode_notes(result))} Fix "
             f"that, or leave out that {axis} with select."
         )
     winners = dataclasses.replace(scores, values=sign_of(metric, higher_is_better) * scores.values).winners(axis)

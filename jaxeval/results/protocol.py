@@ -24,10 +24,10 @@ class Cases:
         num_members: the size of the pools.
         seats: the seats that the agent takes in turn, or its teams.
         noun: what a member is: "opponent", "task" or "agent".
-        names: the name of each member; None if they go by their indices.
+        names: the name of each member; None if their indices are their names.
         groups: the group of each member; None if there are no groups.
         pool_size: the members of the pool that was evaluated, of which these may be a part.
-        pool_names: their names; None if they go by their indices.
+        pool_names: their names; None if their indices are their names.
         task_kinds: the kind of each member's task; None if there is but one.
         indices: the place of each member in the pool that was evaluated; None if that is all of the pool.
         pool_groups: in a cross-play, whose `groups` are its agents, the groups of its opponents; else None.
@@ -164,7 +164,7 @@ class Protocol:
 
     Attributes:
         env: the class of the game, or the classes of the tasks.
-        agent: likewise, of the agent.
+        agent: the class of the agent, or the classes of a pool of them.
         history: the history that was given in place of the agent's own, as text; or None.
         switching: how opponents changed, as text; or None.
         share_randomness: whether all cases had the same random numbers.

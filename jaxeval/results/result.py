@@ -51,7 +51,7 @@ class Result(ResultFields):
         switches: the same as `opponents` if they were switched, else None.
         history_cleared: `[case, run, episode]` whether the agent's history was cleared after the episode, because
             it was full or by the reward-drop rule. None without a history.
-        reward_dropped: likewise, for the reward-drop rule alone.
+        reward_dropped: `[case, run, episode]` whether the reward-drop rule fired after the episode.
         history: `[case, run]` the agent's last history, if `return_history` was set. A team's is a dict by seat.
         trajectory: `[case, run, episode, step, ...]` what `record` asked for, or None.
         axes: the names that `with_axes` or `stack` gave the leading axes. `axis_labels` has their labels.
@@ -130,7 +130,7 @@ class Result(ResultFields):
         Args:
             count: the length of the list.
             metric: what to rank by in place of the return, as for `scores`.
-            higher_is_better: as for `best`.
+            higher_is_better: which way is better. A named metric needs it, unless that is `success`, `won` or a return.
             **among: where to look, as for `select`, such as `group="unseen"`.
         """
         return episodes.worst_episodes(self, count, metric, higher_is_better, among)
@@ -145,7 +145,7 @@ class Result(ResultFields):
         Args:
             count: the length of the list.
             metric: what to rank by in place of the return, as for `scores`.
-            higher_is_better: as for `best`.
+            higher_is_better: which way is better. A named metric needs it, unless that is `success`, `won` or a return.
             **among: where to look, as for `select`, such as `group="held-out"`.
         """
         return episodes.worst_cases(self, count, metric, higher_is_better, among)
@@ -156,7 +156,7 @@ class Result(ResultFields):
             raise BadValue("The result has no checkpoint axis. Name one with result.with_axes.")
         count = len(self.axis_labels[CHECKPOINT])
         if not is_int(index) or not -count <= index < count:
-            raise BadValue(f"There is no checkpoint {index!r} among the {count}. To go by label, use select.")
+            raise BadValue(f"There is no checkpoint {index!r} among the {count}. To pick by label, use select.")
         return parts.at_positions(self, CHECKPOINT, int(index))
 
     def by_group(self) -> dict[str, "Result"]:
@@ -179,7 +179,13 @@ class Result(ResultFields):
         return jax.tree.map(gather, self)
 
     def states(self, case: int = 0, run: int = 0, episode: int = 0) -> PyTree:
-        """Returns the `[step]` states of one recorded episode, its last included, for `jaxeval.report` to show."""
+        """Returns the `[step]` states of one recorded episode, its last included, for `jaxeval.report` to show.
+
+        Args:
+            case: the index of the case.
+            run: the index of the run.
+            episode: the index of the episode in that run.
+        """
         return episodes.recorded_states(self, case, run, episode)
 
     def summary(self) -> dict[str, jax.Array]:
@@ -206,7 +212,8 @@ class Result(ResultFields):
         """Returns `[unit, episode]` means over the cases, for the adaptation figures of `jaxeval.stats`.
 
         Args:
-            metric: as for `scores`.
+            metric: None for the return; the name of a metric or of a field, such as "lengths"; or an array shaped like
+                `returns`.
             population: returns `[member, episode]` means over the runs, whose intervals are for the population that
                 the pool came from. Under `share_randomness`, or over seeds, those leave out the noise that all share.
             percentiles: from 0 to 100. Returns `[percentile, episode]` over the members' curves.
@@ -226,7 +233,8 @@ class Result(ResultFields):
         """Returns the overall mean with its interval. After a rule for stopping, that is from a confidence sequence.
 
         Args:
-            metric: as for `scores`.
+            metric: None for the return; the name of a metric or of a field, such as "lengths"; or an array shaped like
+                `returns`.
             population: treats the pool as a random draw, for a claim about the population that it came from.
             confidence: the level of the interval.
         """
@@ -238,7 +246,8 @@ class Result(ResultFields):
         """Returns the drop and the recovery around changes of opponent; see `stats.switch_response`.
 
         Args:
-            metric: as for `scores`.
+            metric: None for the return; the name of a metric or of a field, such as "lengths"; or an array shaped like
+                `returns`.
             window: the episodes that each side of a difference averages.
             span: the episodes to follow after a switch.
             confidence: the level of the intervals.
@@ -263,7 +272,7 @@ class Result(ResultFields):
             metrics: further columns, each as for `scores`. In a dict, the keys are their headers. One with a number for
                 each seat gets a column for each.
             yardsticks: known values to show, by name: one number, or one for each case.
-            population: as for `interval`, in the rows that sum up several members.
+            population: treats the pool as a random draw from a population, in the rows that sum up several members.
             confidence: the level of the intervals.
         """
         self._require_local()
@@ -288,10 +297,11 @@ class Result(ResultFields):
         """Returns, for each group of tasks or opponents, the mean, percentiles of their means, and that of the worst.
 
         Args:
-            metric: as for `scores`.
+            metric: None for the return; the name of a metric or of a field, such as "lengths"; or an array shaped like
+                `returns`.
             percentiles: from 0 to 100.
             share: of the tasks, which count as the worst.
-            higher_is_better: as for `best`.
+            higher_is_better: which way is better. A named metric needs it, unless that is `success`, `won` or a return.
             population: treats the tasks as a random draw, for a claim about the population that they came from.
             confidence: the level of the intervals.
         """

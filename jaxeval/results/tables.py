@@ -80,7 +80,7 @@ class Rows:
 
     @property
     def joint_confidence(self) -> float:
-        """Likewise, of the rows. That of the whole pool stands for itself."""
+        """The level at which the intervals of the rows are simultaneous. That of the whole pool stands for itself."""
         if axes.further_axes(self.result):
             return simultaneous(self.confidence, self.num_further)
         return self.joint_confidence_by_case
@@ -133,7 +133,7 @@ class Rows:
         further = axes.further_axes(self.result)
         entries = self.overall(figure) if further else self.by_case(figure)
         if np.ndim(entries.estimate) > max(len(further), 1):
-            raise BadValue(f"The metric {header!r} is not one number an episode. Use result.interval for it.")
+            raise BadValue(f"The metric {header!r} is not one number per episode. Use result.interval for it.")
         level = self.joint_confidence if len(figure) > 1 else self.confidence
         parts = [entries.interval(level)]
         parts += [self.overall(figure, total.cases).interval(level) for total in totals[:-1]]
@@ -162,7 +162,7 @@ def spread_notes(header: str, interval: Interval, entry: str = "row") -> list[st
 
 
 def columns_of(header: str, scores: Scores) -> list[tuple[str, Scores]]:
-    """Splits a metric that has a few numbers an episode, such as one for each seat."""
+    """Splits a metric that has a few numbers per episode, such as one for each seat."""
     shape = scores.values.shape[len(scores.axes) :]
     if len(shape) != 1 or shape[0] > _MOST_COLUMNS_OF_A_METRIC:
         return [(header, scores)]

@@ -42,7 +42,7 @@ def tails_table(
     scores, sign, cases = scores_of(result, metric), sign_of(metric, higher_is_better), result.cases
     if axes.further_axes(result) or scores.values.ndim > len(scores.axes):
         raise BadValue(
-            "tails needs one number an episode. Select one entry of each axis but seeds, and a scalar metric."
+            "tails needs one number per episode. Select one entry of each axis but seeds, and a scalar metric."
         )
     groups = np.array(cases.member_groups, object)
     grids = {group or "all": cases.grid[:, groups == group] for group in dict.fromkeys(groups)}

@@ -163,7 +163,7 @@ def _scores(result: Result, metric: Metric, count: int) -> jax.Array:
             f"{len(result.names)} cases. Evaluate against Pool.stacked(member), where each leaf has a row a candidate."
         )
     if (scores := result.scores(_values(result, metric))).ndim != 2:
-        raise BadValue(f"metric must be one number an episode, but has the further axes {scores.shape[2:]}.")
+        raise BadValue(f"metric must be one number per episode, but has the further axes {scores.shape[2:]}.")
     means = scores.reshape(-1, count).mean(0)
     is_invalid = result.scores("invalid").reshape(-1, count).any(0) | ~jnp.isfinite(means)
     return jnp.where(is_invalid, jnp.nan, means)

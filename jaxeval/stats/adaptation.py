@@ -29,7 +29,12 @@ def smoothed(curves: ArrayLike, window: int) -> jax.Array:
 
 
 def area_under_curve(curves: ArrayLike, confidence: float = 0.95) -> Interval:
-    """Returns the sum of `[unit, episode, ...]` curves over their episodes, as an `Interval` over the units."""
+    """Returns the sum of `[unit, episode, ...]` curves over their episodes, as an `Interval` over the units.
+
+    Args:
+        curves: `[unit, episode, ...]`, as from `Result.curves`.
+        confidence: the level of the intervals.
+    """
     curves = _as_curves(curves, 1)
     return interval_of_mean(average(curves, 1) * curves.shape[1], confidence)
 
@@ -78,7 +83,7 @@ class SwitchResponse(NamedTuple):
         curve: `[window + span]` the mean by episode. The new opponent arrives at index `window`.
         drop: the `window` episodes before the switch, minus the first `window` after it.
         recovery: the last `window` episodes of the `span`, minus its first.
-        num_switches: the switches used: those with no other switch, nor an end of the run, inside that stretch.
+        num_switches: the switches used: those with no other switch, nor an end of the run, inside that range.
     """
 
     curve: Interval

@@ -56,7 +56,12 @@ def iqm(scores: ArrayLike) -> jax.Array:
 
 @jax.jit
 def optimality_gap(scores: ArrayLike, gamma: ArrayLike = 1.0) -> jax.Array:
-    """Returns the mean amount by which `[run, task, ...]` scores fall short of `gamma`."""
+    """Returns the mean amount by which `[run, task, ...]` scores fall short of `gamma`.
+
+    Args:
+        scores: `[run, task, ...]` normalised scores.
+        gamma: the score beyond which more does not count.
+    """
     return mean(jnp.maximum(as_float(gamma) - as_scores(scores), 0))
 
 
@@ -66,7 +71,7 @@ def probability_of_improvement(x: ArrayLike, y: ArrayLike) -> jax.Array:
 
     Args:
         x: `[run, task, ...]` scores.
-        y: likewise, with the same tasks and any number of runs.
+        y: `[run, task, ...]` those of the other, with the same tasks and any number of runs.
     """
     x, y = as_scores(x), as_scores(y)
     if x.shape[1:] != y.shape[1:]:

@@ -29,7 +29,7 @@ class Interval(struct.PyTreeNode):
     Attributes:
         estimate: the statistic of the sample.
         low: the lower end; NaN where there is no interval, as with one sample.
-        high: likewise, the upper end.
+        high: the upper end.
         no_spread: true where the sample never varied. The ends then come from known bounds, or are NaN.
     """
 
@@ -105,7 +105,7 @@ def unseen_share(count: int, confidence: float) -> float:
 
 
 def simultaneous(confidence: float, count: int) -> float:
-    """Returns the level for each of `count` intervals that should all hold together (Bonferroni)."""
+    """Returns the level for each of `count` simultaneous intervals (Bonferroni)."""
     return confidence if count == 1 else 1 - 2 * (1 - upper_level(confidence)) / count
 
 

@@ -11,7 +11,13 @@ from jaxeval.stats.moments import as_float
 
 
 def paired_difference(x: ArrayLike, y: ArrayLike, confidence: float = 0.95) -> Interval:
-    """Returns the mean of `x - y` over `[sample, ...]` pairs, with the difference's own interval."""
+    """Returns the mean of `x - y` over `[sample, ...]` pairs, with the difference's own interval.
+
+    Args:
+        x: `[sample, ...]` the first of each pair.
+        y: `[sample, ...]` the second of each pair.
+        confidence: the level of the intervals.
+    """
     bounds = bounds_of_difference(bounds_of(x), bounds_of(y))
     return interval_of_mean(jnp.subtract(*_paired(x, y)), confidence, bounds)
 

@@ -14,7 +14,12 @@ from jaxeval.stats.moments import as_float, average
 
 
 def regret(scores: ArrayLike, best: ArrayLike) -> jax.Array:
-    """Returns how far each of the `[run, task]` scores falls short of the `[task]` best-response returns."""
+    """Returns how far each of the `[run, task]` scores falls short of the `[task]` best-response returns.
+
+    Args:
+        scores: `[run, task]` returns.
+        best: `[task]` the returns of best responses.
+    """
     scores = as_scores(scores)
     return _per_task("best", best, scores) - scores
 
@@ -23,6 +28,11 @@ def normalized_scores(scores: ArrayLike, low: ArrayLike, high: ArrayLike) -> jax
     """Returns JaxAHT's `[run, task]` scores: 0 at the `[task]` bounds `low`, 1 at `high`, and not clipped.
 
     Bounds that are missing or not increasing are an error; traced ones give NaN.
+
+    Args:
+        scores: `[run, task]` returns.
+        low: `[task]` the returns that score 0.
+        high: `[task]` the returns that score 1.
     """
     scores = as_scores(scores)
     floor, ceiling = _per_task("low", low, scores), _per_task("high", high, scores)
@@ -36,6 +46,10 @@ def br_prox(scores: ArrayLike, best: ArrayLike) -> jax.Array:
 
     A ratio is 1 where the best response earns nothing, and a negative best is refused, or under `jit` gives NaN.
     A row is the mean of one training seed: the cap would bias single noisy episodes downwards.
+
+    Args:
+        scores: `[run, task]` returns.
+        best: `[task]` the returns of best responses.
     """
     scores = as_scores(scores)
     reference = _per_task("best", best, scores)

@@ -12,7 +12,7 @@ from jaxeval.stats.intervals import Interval, t_quantile, unseen_share, upper_le
 from jaxeval.stats.moments import as_float
 
 
-def stretch_for(num_units: int, level: float) -> float:
+def expansion_for(num_units: int, level: float) -> float:
     """Returns by how much the replicates of few units spread too little: as a normal interval does beside Student's."""
     if num_units < 2:
         return math.nan
@@ -39,8 +39,8 @@ def percentile_interval(estimate: Any, replicates: Any, level: float) -> Interva
     return Interval(estimate, quantile(1 - level), quantile(level), ordered[0] == ordered[-1])
 
 
-def stretched_interval(estimate: Any, replicates: Any, level: float, stretch: Any) -> Interval:
-    """Returns the percentile interval, stretched about the estimate.
+def expanded_interval(estimate: Any, replicates: Any, level: float, expansion: Any) -> Interval:
+    """Returns the percentile interval, expanded about the estimate.
 
     Few units give few distinct replicates, whose quantiles stop short. So each side reaches at least as far as a normal
     interval with their spread.
@@ -50,7 +50,7 @@ def stretched_interval(estimate: Any, replicates: Any, level: float, stretch: An
     least = normal_quantile(level) * library.sqrt(library.mean(errors**2, 0, where=library.isfinite(errors)))
     below = library.maximum(plain.estimate - plain.low, least)
     above = library.maximum(plain.high - plain.estimate, least)
-    return plain.replace(low=plain.estimate - stretch * below, high=plain.estimate + stretch * above)
+    return plain.replace(low=plain.estimate - expansion * below, high=plain.estimate + expansion * above)
 
 
 def basic_interval(estimate: jax.Array, replicates: jax.Array, level: float) -> Interval:

@@ -21,9 +21,9 @@ from jaxeval.stats.intervals import Interval, upper_level
 from jaxeval.stats.replicates import (
     as_share,
     basic_interval,
+    expanded_interval,
+    expansion_for,
     percentile_interval,
-    stretch_for,
-    stretched_interval,
     withheld,
 )
 
@@ -69,8 +69,9 @@ def bootstrap(
         paired: applies the same draws to every array of a tuple, as for agents evaluated with one key.
         resample_tasks: draws the tasks too, for a claim about the population that they came from.
         method: "percentile" is the quantiles of the replicates, and "basic" their reflection in the estimate. Both
-            are too narrow for few runs, which "stretched" makes up for. It also allows for a choice among task means
-            by a minimum, a maximum or `top_k`, and gives no interval where the replicates never varied.
+            are too narrow for few runs, so "stretched" is the expanded percentile interval (Hesterberg, 2015). It also
+            allows for a choice among task means by a minimum, a maximum or `top_k`, and gives no interval where the
+            replicates never varied.
 
     Example:
         ```python
@@ -167,7 +168,7 @@ def _num_units(samples: tuple[jax.Array, ...], scheme: _Scheme) -> int:
 def _interval(estimate: jax.Array, replicates: jax.Array, num_units: int, scheme: _Scheme) -> Interval:
     level = upper_level(scheme.confidence)
     if scheme.method == "stretched":
-        found = stretched_interval(estimate, replicates, level, stretch_for(num_units, level))
+        found = expanded_interval(estimate, replicates, level, expansion_for(num_units, level))
         found = withheld(found, found.no_spread)
     elif scheme.method == "basic":
         found = basic_interval(estimate, replicates, level)

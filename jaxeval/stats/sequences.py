@@ -32,7 +32,7 @@ class Moments(NamedTuple):
 
 
 def confidence_sequence(samples: ArrayLike, confidence: float = 0.95, *, bounds: Bounds | None = None) -> Interval:
-    """Returns intervals of the mean that all hold together, so that any rule for stopping is safe.
+    """Returns simultaneous intervals of the mean, so that any rule for stopping is safe.
 
     Entry `i` is for `samples[: i + 1]`. With `bounds`, or for bools, they hold at every size. Without, they are
     asymptotic: they fail while a rare, large outcome has not yet come up. They are then infinite until there are ten

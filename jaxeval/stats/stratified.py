@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from jaxeval.stats.intervals import Interval, t_quantile, unseen_share, upper_level
-from jaxeval.stats.replicates import normal_quantile, stretched_interval
+from jaxeval.stats.replicates import expanded_interval, normal_quantile
 from jaxeval.stats.scores import RUN, SEED, Scores
 
 NUM_REPLICATES = 2000
@@ -93,15 +93,15 @@ class Sample:
 
 
 def bootstrap_interval(statistic: Callable[..., np.ndarray], samples: Sequence[Sample], confidence: float) -> Interval:
-    """Returns the stretched percentile interval of a statistic of one method, or of two.
+    """Returns the expanded percentile interval of a statistic of one method, or of two.
 
     `statistic` maps `ByGame` scores, one for each sample, to `[replicate, ...]` values.
     """
     level, estimate = upper_level(confidence), statistic(*(sample.by_game for sample in samples))[0]
     replicates = statistic(*(sample.resampled[0] for sample in samples))
-    stretch = _stretch(replicates, samples, level)
-    found = stretched_interval(estimate, replicates, level, stretch)
-    no_spread = found.no_spread & np.isfinite(stretch)
+    expansion = _expansion(replicates, samples, level)
+    found = expanded_interval(estimate, replicates, level, expansion)
+    no_spread = found.no_spread & np.isfinite(expansion)
     low, high = (
         np.where(found.no_spread, np.where(no_spread, estimate, np.nan), end) for end in (found.low, found.high)
     )
@@ -128,7 +128,7 @@ def allowing_for_ties(
     return found.replace(low=found.estimate - below, high=found.estimate + above)
 
 
-def _stretch(replicates: np.ndarray, samples: Sequence[Sample], level: float) -> np.ndarray:
+def _expansion(replicates: np.ndarray, samples: Sequence[Sample], level: float) -> np.ndarray:
     """Returns by how much the replicates spread too little.
 
     Degrees of freedom come from the Welch-Satterthwaite formula, with each draw weighted by its share of the bootstrap

@@ -63,7 +63,7 @@ class Cell:
 
     Attributes:
         returns: `[seed, run, position]` as the game pays them. NaN follows the last step of a seed.
-        scores: likewise, normalised by partner. Without bounds they are the returns.
+        scores: those returns, normalised by partner. Without bounds they are the returns.
         limits: `[2, 2]` the least and the greatest return that is possible, and then score.
         seeds: their labels; None for one agent, which stands for itself and not for a way to train.
         steps: `[seed, position]` rising, and padded with NaN; None without checkpoints.
@@ -145,7 +145,7 @@ def _of_result(result: Result, metric: str | None, scale: Scale) -> Cell:
     if others := [name for name in labels if name not in (SEED, CHECKPOINT)]:
         raise BadValue(f"It has the axis {others[0]!r}. Pick one entry with select or best, or make each a method.")
     if values_of(result, metric).shape != result.returns.shape:
-        raise BadValue(f"The metric {metric!r} is not one number an episode. Study another.")
+        raise BadValue(f"The metric {metric!r} is not one number per episode. Study another.")
     by_case = scores_of(result, metric)
     by_case = dataclasses.replace(by_case, values=np.asarray(by_case.values, float), bounds=np.asarray(by_case.bounds))
     if not np.isfinite(by_case.values).all():
@@ -225,7 +225,7 @@ def _of_logs(by_seed: Mapping[Any, Logged], scale: Scale) -> Cell:
     for seed, (values, steps) in by_seed.items():
         if not np.isfinite(values).all():
             where = "" if steps is None else f" at step {steps[np.isfinite(values).argmin()]:.12g}"
-            raise BadValue(f"The score of seed {seed!r}{where} is not finite. Mend it, or leave it out.")
+            raise BadValue(f"The score of seed {seed!r}{where} is not finite. Fix it, or leave it out.")
     all_steps = [one.steps for one in by_seed.values() if one.steps is not None]
     if 0 < len(all_steps) < len(by_seed):
         raise BadValue("Some of its seeds have checkpoints and some have none. Give each score its step.")

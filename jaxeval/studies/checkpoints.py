@@ -21,7 +21,7 @@ class Point(NamedTuple):
 
     Attributes:
         returns: with an axis of runs, and one of seeds if the cell has them.
-        scores: likewise, normalised.
+        scores: those returns, normalised.
         steps: which were used, as text; "" for a cell without checkpoints.
         cell: the whole.
     """

@@ -70,7 +70,9 @@ class StudyComparison(ShownAsTable):
         notes = ["The intervals of the games are simultaneous (Bonferroni)."]
         if has_direction:
             columns.append(Column.of("improvement", chances))
-            notes.insert(0, f"Improvement is the chance that a seed of {methods[0]} beats one of {methods[1]}.")
+            notes.insert(
+                0, f"The probability of improvement: that a seed of {methods[0]!r} beats one of {methods[1]!r}."
+            )
         if np.isfinite(overall.difference.estimate):
             notes.append(f"The last difference is that of the {aggregates.title_of(statistic)}.")
         columns += step_columns(grid, points, checkpoint, num_totals=1).values()

@@ -97,7 +97,7 @@ def _common_steps(rows: Sequence[np.ndarray], most: int | None = None) -> np.nda
     else:
         first, last = max(row[0] for row in rows), min(row[-1] for row in rows)
         if first > last and not are_one(first, last):
-            raise BadValue("Its runs have no stretch of training in common, so they make no curve. Draw them apart.")
+            raise BadValue("Its runs have no range of steps in common, so they make no curve. Draw them apart.")
         steps = np.unique(np.clip(np.concatenate(rows), min(first, last), last))
         most = min(most or len(steps), max(2 * max(map(len, rows)), _MOST_AGGREGATED_STEPS))
     return steps[np.unique(np.linspace(0, len(steps) - 1, min(len(steps), most or len(steps))).round().astype(int))]

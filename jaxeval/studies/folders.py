@@ -40,7 +40,7 @@ def source_of_folders(
         by_step, step = found.setdefault(cell, {}).setdefault(names.get(SEED), {}), names.get(CHECKPOINT)
         if step in by_step:
             raise BadValue(
-                f"{by_step[step][0]} and {path} fill the same place. Tell them apart in the pattern, or move one."
+                f"{by_step[step][0]} and {path} fill the same place. Distinguish them in the pattern, or move one."
             )
         by_step[step] = path, result
 
@@ -90,7 +90,7 @@ def _walk(folder: str, wildcards: list[str]) -> tuple[list[str], list[str]]:
         except NotADirectoryError:
             return [], []
         except OSError as error:
-            raise BadValue(f"{folder} cannot be read: {error.strerror}. Mend that, or move it away.") from None
+            raise BadValue(f"{folder} cannot be read: {error.strerror}. Fix that, or move it away.") from None
         names = [name for name in fnmatch.filter(listed, wildcard) if wildcard[0] == "." or name[0] != "."]
     paths = [os.path.join(folder, name) for name in names]
     if not deeper:

@@ -114,7 +114,7 @@ def _cells_of(columns: Columns, name: str) -> dict[str, dict[str, Any]]:
         if not np.isfinite(values[rows]).all():
             row = rows[np.isfinite(values[rows]).argmin()]
             raise BadValue(
-                f"row {columns.row_numbers[row]}: seed {seed!r} of {method!r} on {game!r} has no {name}. Mend it, or "
+                f"row {columns.row_numbers[row]}: seed {seed!r} of {method!r} on {game!r} has no {name}. Fix it, or "
                 "delete the row."
             )
         cells[method][game] = entry | {seed: Logged(values[rows], None if np.isnan(steps[rows[0]]) else steps[rows])}
@@ -127,7 +127,7 @@ def _require_one_row_a_step(columns: Columns, rows: np.ndarray, steps: np.ndarra
         first, second = (columns.row_numbers[row] for row in rows[clashes.argmax() :][:2])
         raise BadValue(
             f"The rows {first} and {second} are both of {what}, with the same seed, and with the same checkpoint or "
-            "none. Delete a copy, or tell them apart by the columns seed and checkpoint."
+            "none. Delete a copy, or distinguish them by the columns seed and checkpoint."
         )
 
 

@@ -67,7 +67,7 @@ class Grid:
         _require_every_cell(given, games)
         scales = {}
         for game, pair in bounds_by_game(bounds, games).items():
-            with _noting(f"The bounds of {game!r} are of no use."):
+            with _noting(f"The bounds of {game!r} cannot be used."):
                 scales[str(game)] = Scale.of(pair, metric, higher_is_better)
         empty = cls({}, scales, metric, bounds is not None, bool(trained_apart))
         return empty.with_methods(given, allow_unlike) if by == "game" else empty._split(given, by, allow_unlike)
@@ -231,7 +231,7 @@ class Grid:
 
 def about(method: Any, game: Any) -> contextlib.AbstractContextManager[None]:
     """Names the cell in a refusal."""
-    return _noting(f"The cell of {method!r} on {game!r} is of no use.")
+    return _noting(f"The cell of {method!r} on {game!r} cannot be used.")
 
 
 @contextlib.contextmanager

@@ -11,7 +11,7 @@ from jaxeval._io.inputs import as_number, brief, entry, located
 from jaxeval.studies.cells import Logged
 from jaxeval.studies.frames import Source
 
-_LAYOUT = "marl-eval's JSON goes by environment, task, algorithm, run and step"
+_LAYOUT = "marl-eval's JSON is nested by environment, task, algorithm, run and step"
 _FINAL = "absolute_metrics"
 
 

@@ -114,7 +114,12 @@ class Study(ShownAsTable):
         return self._of(self._grid.with_methods(cells, allow_unlike))
 
     def scores(self, method: str, *, checkpoint: Any = None) -> np.ndarray:
-        """Returns the `[seed, game]` normalised scores of one method, as rliable and `jaxeval.stats` take them."""
+        """Returns the `[seed, game]` normalised scores of one method, as rliable and `jaxeval.stats` take them.
+
+        Args:
+            method: its name.
+            checkpoint: a step, a slice of steps, "last" or "best". By default, the last that all share.
+        """
         self._grid.require_one_scale()
         points = self._grid.at(checkpoint, [method])[method]
         if len(points) < len(self.games) or any(

@@ -208,9 +208,7 @@ def _remarks(point: Point) -> list[str]:
 
 def _note_on_marks(grid: Grid, has_marks: bool, confidence: float) -> str:
     if not has_marks:
-        return (
-            f"Nothing is marked, since it is unknown whether more {grid.title} is better. Say so with higher_is_better."
-        )
+        return f"Nothing is marked, since it is unknown whether more {grid.title} is better. Pass higher_is_better."
     of_aggregates = "; the aggregate by bootstrap" * grid.has_one_scale
     return (
         f"{MARKS} the best method in a row, and those that are not significantly worse (Welch's t-test, "

@@ -12,7 +12,13 @@ from jaxeval._errors import BadValue
 
 @jax.jit
 def discounted_returns(rewards: ArrayLike, discount: ArrayLike, *, valid: ArrayLike = True) -> jax.Array:
-    """Returns the `[..., step]` discounted sum of the rewards from each step on. Nothing is bootstrapped."""
+    """Returns the `[..., step]` discounted sum of the rewards from each step on. Nothing is bootstrapped.
+
+    Args:
+        rewards: `[..., step]` in the order of time.
+        discount: the factor per step.
+        valid: `[..., step]` false on padding, which then earns nothing.
+    """
     return gae(rewards, jnp.zeros_like(jnp.asarray(rewards, float)), discount=discount, gae_lambda=1.0, valid=valid)[0]
 
 

@@ -224,7 +224,7 @@ class ActionDelay(_ChangesActions):
     def step(self, key: jax.Array, state: WrappedState, actions: tuple[Any, ...]) -> tuple[WrappedState, Outcome]:
         state, outcome = super().step(key, state, actions)
         fits = (self.steps <= self.room) | (self.room >= self.max_steps)
-        return state, outcome.replace(reward=common.spoilt_if(jnp.logical_not(fits), outcome.reward))
+        return state, outcome.replace(reward=common.invalid_if(jnp.logical_not(fits), outcome.reward))
 
 
 def _restricts_moves(env: Env, seat: int) -> bool:

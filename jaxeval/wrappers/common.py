@@ -104,7 +104,7 @@ def is_float(leaf: Any) -> bool:
     return jnp.issubdtype(jnp.result_type(leaf), jnp.floating)
 
 
-def spoilt_if(flag: Any, reward: Any) -> jax.Array:
+def invalid_if(flag: Any, reward: Any) -> jax.Array:
     """Returns NaN rewards, which make the episode invalid, where `flag` holds."""
     reward = jnp.asarray(reward)
     return jnp.where(flag, jnp.nan, reward if is_float(reward) else reward.astype(float))

@@ -91,7 +91,7 @@ class RandomOpenings(common.Disturbance):
     def step(self, key: jax.Array, state: WrappedState, actions: tuple[Any, ...]) -> tuple[WrappedState, Outcome]:
         inner, outcome = self.env.step(key, state.inner, actions)
         has_failed, num_steps = state.own < 0, state.own + 1
-        reward = common.spoilt_if(has_failed, outcome.reward)
+        reward = common.invalid_if(has_failed, outcome.reward)
         # The opening counts towards the game's limit. The evaluator keeps to that itself where there is none.
         is_cut = has_failed | ((num_steps >= self.max_steps) & (self.moves > 0))
         return self.wrap(inner, num_steps), outcome.replace(reward=reward, truncated=outcome.truncated | is_cut)

@@ -13,7 +13,7 @@ from jaxeval import baselines, prepared, ratings
 from jaxeval._arguments import is_concrete
 from jaxeval.engine import budget, tuning
 from jaxeval.envs import kuhn, po_overcooked
-from tests.engine.plain_evaluator import Hasher, random_game
+from tests.engine.test_against_plain_python import Hasher, random_game
 from tests.support import KEY
 from tests.test_portability import operations_in_a_step
 

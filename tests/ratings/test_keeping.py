@@ -65,7 +65,7 @@ def test_an_interrupted_league_goes_on(num_runs_before, file, monkeypatch):
 
     monkeypatch.setattr(tuning, "MOST_PAIRS_IN_A_LEAGUE_JOB", 13)
     monkeypatch.setattr(Players, "play", interrupted)
-    with pytest.raises(KeyboardInterrupt, match="goes on from there"):
+    with pytest.raises(KeyboardInterrupt, match="resumes from there"):
         league(agents, file=file)
     assert "by bradley_terry" in str(je.load_cross_play(file).ratings())
     finished = league(agents, file=file)

@@ -164,7 +164,7 @@ def test_a_debug_print_and_disable_jit_change_no_origin():
         eager = play(from_function(policy), Echo(max_steps=1))
     printing = play(from_function(lambda obs: jax.debug.print("{}", obs) or policy(obs)), Echo(max_steps=1))
     for other in (eager, printing):
-        assert je.compare(compiled, other).table().notes[-1] == "Paired: both met the same random numbers."
+        assert je.compare(compiled, other).table().notes[-1] == "Paired, with common random numbers."
 
 
 @pytest.mark.slow

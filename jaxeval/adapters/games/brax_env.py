@@ -29,7 +29,8 @@ def from_brax(game: Any, *, max_steps: int | None = None, reductions: Reductions
     Args:
         game: an environment or its name. Wrappers that reset or batch it are left out.
         max_steps: the decisions after which to truncate. By default, those of its `EpisodeWrapper`, or else 1,000.
-        reductions: as for `from_gymnax`. By default metrics add up, and those named `..._per_step` are averaged.
+        reductions: by name of a metric, how it adds up over an episode: "sum", "max", "mean" or "last". By default they
+            are summed, and those named `..._per_step` averaged.
         **options: for `brax.envs.get_environment`, such as `backend="spring"`.
     """
     if isinstance(game, str):

@@ -39,7 +39,7 @@ def from_jaxmarl(game: Any, *, enforce_masks: bool = True, reductions: Reduction
     Args:
         game: an environment or its name.
         enforce_masks: whether a masked action makes the episode invalid. Without, the game deals with it.
-        reductions: as for `from_gymnax`.
+        reductions: by name of a metric, how it adds up over an episode: "sum", "max", "mean" or "last".
         **options: for `jaxmarl.make`. A game that is made already takes `max_steps`, after which it is truncated.
     """
     max_steps = None if isinstance(game, str) else options.pop("max_steps", None)

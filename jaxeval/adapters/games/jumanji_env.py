@@ -37,7 +37,7 @@ def from_jumanji(
         masks: whether agents are shown `action_mask` as their legal actions.
         enforce_masks: whether a masked action makes the episode invalid. Without, the game deals with it.
         max_steps: the steps after which to truncate, if not the game's own limit.
-        reductions: as for `from_gymnax`.
+        reductions: by name of a metric, how it adds up over an episode: "sum", "max", "mean" or "last".
         **options: for `jumanji.make`, such as `time_limit=100`.
     """
     if isinstance(game, str):

@@ -144,7 +144,7 @@ class PgxEnv(AdaptedEnv):
         lines = ["The game is over." if is_over else f"Seat {np.argmax(players == inner.current_player)} is to move."]
         lines.append(f"rewards by seat: {np.asarray(inner.rewards)[players]}")
         if self.num_players > 1:
-            lines.append(f"pgx's player ids by seat, which its fields below may go by: {players}")
+            lines.append(f"pgx's player ids by seat, which its fields below may use: {players}")
         own = {name.lstrip("_"): x for name, x in vars(inner).items() if name.startswith("_") and x is not None}
         as_board = jax.tree.map(lambda x: x.reshape(rows) if x.shape == (math.prod(rows),) else x, own)
         return "\n".join([*lines, fields_as_text(as_board)])

@@ -18,7 +18,8 @@ def from_playground(game: Any, *, max_steps: int | None = None, reductions: Redu
     Args:
         game: an environment or its name. Wrappers that reset or batch it are left out.
         max_steps: the decisions after which to truncate. By default, `episode_length / action_repeat` of its config.
-        reductions: as for `from_gymnax`. By default metrics add up, and those named `..._per_step` are averaged.
+        reductions: by name of a metric, how it adds up over an episode: "sum", "max", "mean" or "last". By default they
+            are summed, and those named `..._per_step` averaged.
         **overrides: entries of its config, such as `action_repeat=2`. By name, `impl` is "jax".
     """
     if isinstance(game, str):

@@ -52,7 +52,7 @@ def from_function(
     Other Parameters:
         greedy (bool): plays the best legal action, or the mode, in place of a sample.
         epsilon (float): reads the output as Q-values, and plays at random with this chance.
-        rescale (bool): stretches actions from -1 to 1 over the `Box`. A squashed policy must say which, unless those
+        rescale (bool): scales actions from -1 to 1 to the `Box`. A squashed policy must say which, unless those
             are the bounds.
         clip (bool): clips actions to the `Box`. By default, only where the game takes no others.
         memory (Any): the first state of a recurrent policy, or a function from the seat to it. The policy then maps

@@ -86,7 +86,7 @@ class Reals:
         if np.any(squashed) and not self.may_be_squashed:
             raise BadValue(
                 "The policy's actions are squashed to between -1 and 1, and the Box is not known to have those bounds. "
-                "Give its adapter rescale=True to stretch them over the Box, or rescale=False to play them as they are."
+                "Give its adapter rescale=True to scale them to the Box, or rescale=False to play them as they are."
             )
         log_std = np.broadcast_to(_numbers(log_std).astype(np.float32), mean.shape)
         return mean.reshape(shape), log_std.reshape(shape), np.broadcast_to(squashed, count)

@@ -19,7 +19,7 @@ from jaxeval.adapters.policies.distributions import is_distribution
 class Gaussian(NamedTuple):
     """A diagonal Gaussian over the actions of a `Box`. `log_std` broadcasts to the shape of `mean`.
 
-    With `squashed`, the action is the tanh of the draw. The adapters' option `rescale` stretches that over the box.
+    With `squashed`, the action is the tanh of the draw. The adapters' option `rescale` scales that to the box.
     """
 
     mean: Any
@@ -144,7 +144,7 @@ def _in_box(key: jax.Array, output: Any, space: Box, manner: _Manner) -> Decisio
     bounds = [np.asarray(bound) for bound in (space.low, space.high) if is_concrete(bound)]
     if manner.rescale:
         if not all(np.isfinite(bound).all() for bound in bounds):
-            raise BadValue("rescale stretches -1 to 1 over the Box, but its bounds are infinite. Leave it out.")
+            raise BadValue("rescale maps -1 and 1 to the bounds of the Box, but its bounds are infinite. Leave it out.")
         low, high = (jnp.broadcast_to(bound, space.shape) for bound in promoted(space.low, space.high))
         centre, reach, action = promoted((high + low) / 2, (high - low) / 2, action)
         action = centre + reach * action
@@ -153,7 +153,7 @@ def _in_box(key: jax.Array, output: Any, space: Box, manner: _Manner) -> Decisio
     ):
         raise BadValue(
             "The policy's actions are squashed to between -1 and 1, and the Box is not known to have those bounds. "
-            "Give its adapter rescale=True to stretch them over the Box, or rescale=False to play them as they are."
+            "Give its adapter rescale=True to scale them to the Box, or rescale=False to play them as they are."
         )
     clips = space.strict if manner.clip is None else manner.clip
     played = jnp.where(jnp.isfinite(action), space.clip(action).astype(float), jnp.nan) if clips else action

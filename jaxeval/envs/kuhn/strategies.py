@@ -48,6 +48,14 @@ def opponent(
 
     The other four chances complete the six-parameter family. They are the same in either seat. Arrays broadcast to a
     batch of players for `Pool.stacked`.
+
+    Args:
+        xi: the chance to bluff with a jack.
+        eta: the chance to call with a queen.
+        bet_queen: the chance to bet a queen.
+        bet_king: the chance to bet a king.
+        call_jack: the chance to call with a jack.
+        call_king: the chance to call with a king.
     """
     table = _table(xi=xi, bet_queen=bet_queen, bet_king=bet_king, call_jack=call_jack, eta=eta, call_king=call_king)
     return Strategy(table, table)
@@ -66,12 +74,20 @@ def uniform() -> Strategy:
 
 
 def train_pool(num_parameters: Literal[2, 6] = 2) -> Pool:
-    """Returns PACE's 40 training opponents, each labelled with its index."""
+    """Returns PACE's 40 training opponents, each labelled with its index.
+
+    Args:
+        num_parameters: 2 for the family of `xi` and `eta`, or 6 for that with all six chances.
+    """
     return _pace_pool(num_parameters, "train", slice(0, 40))
 
 
 def eval_pool(num_parameters: Literal[2, 6] = 2) -> Pool:
-    """Returns PACE's 10 test opponents, each labelled with its index."""
+    """Returns PACE's 10 test opponents, each labelled with its index.
+
+    Args:
+        num_parameters: 2 for the family of `xi` and `eta`, or 6 for that with all six chances.
+    """
     return _pace_pool(num_parameters, "test", slice(40, 50))
 
 

@@ -51,7 +51,7 @@ class Cook(Agent):
 
     Attributes:
         fill_delay: the steps for which it stands empty-handed before it fetches an ingredient that others could.
-        serve_delay: likewise, a dish.
+        serve_delay: the same delay for a dish.
         dish_lead: it fetches a dish ahead of ingredients once a soup is this many steps from ready.
         east_bias: what a step to the east is worth to it, in steps, when it picks a place; negative for the west.
         yield_chance: the chance that it gives way, in each step in which it is blocked.

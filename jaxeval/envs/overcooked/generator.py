@@ -125,7 +125,8 @@ def generate(
         layout: a name or a path whose terrain and rules are kept, so that only its place and its starts are drawn.
         generate_all_orders: draws `n` (1) orders of `min_size` (2) to `max_size` (3) from the `recipes` (all) that
             use only the `ingredients` (those with a dispenser), each at most once if `unique` (true).
-        generate_bonus_orders: likewise, from the kitchen's orders; fewer than `n` where too few of those fit.
+        generate_bonus_orders: draws the bonus orders from the kitchen's orders, with the keys of `generate_all_orders`;
+            fewer than `n` where too few fit.
         schedule: maps the index of the episode, or of the kitchen in a finite set, to a dict with any of
             `inner_shape`, `prop_empty` and `prop_feats`. It is traced.
         num_kitchens: the size of a finite set.

@@ -69,7 +69,7 @@ class GreedyHuman(Agent):
 
     Attributes:
         goal_beta: if given, it draws its goal with a chance proportional to `exp(-goal_beta * cost)`.
-        move_beta: if given, it draws its action likewise, by the cost afterwards, once it stands on the goal's cell.
+        move_beta: if given, the softmax by which it draws its action, once it stands on the goal's cell.
         auto_unstuck: whether it steps aside at random when neither player has moved or turned.
     """
 

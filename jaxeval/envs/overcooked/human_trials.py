@@ -70,7 +70,12 @@ def read_human_trials(
 
 
 def cloning_data(trials: Sequence[Trajectory], observation: str = "features") -> list[tuple[np.ndarray, np.ndarray]]:
-    """Returns `[step, ...]` observations and `[step]` actions for each human seat, or each seat if that is unknown."""
+    """Returns `[step, ...]` observations and `[step]` actions for each human seat, or each seat if that is unknown.
+
+    Args:
+        trials: from `read_human_trials` or `read_trajectories`.
+        observation: "features", or "lossless" for the planes.
+    """
     episodes = []
     for trial in as_list("trials", trials):
         seen, is_human = trial.observations(observation), trial.metadata.get("is_human", [True] * trial.env.num_players)

@@ -65,7 +65,12 @@ def read_trajectories(
 
 
 def write_trajectories(path: PathLike, trajectories: Sequence[Trajectory]) -> None:
-    """Writes games so that Overcooked-AI's `load_traj_from_json` opens them, adding the rules that it leaves out."""
+    """Writes games so that Overcooked-AI's `load_traj_from_json` opens them, adding the rules that it leaves out.
+
+    Args:
+        path: a `.json` file.
+        trajectories: the games to write.
+    """
     games = as_list("trajectories", trajectories)
     content = {
         "ep_states": [list(game.state_dicts()) for game in games],

@@ -27,7 +27,7 @@ from jaxeval.envs.overcooked.codes import (
 from jaxeval.envs.overcooked.interactions import FILLS, PLATES, SERVES, STARTS, Circumstances, events, interact
 from jaxeval.envs.overcooked.state import OvercookedState
 
-_COUNT_BITS = 10  # Three counts share one sum. This holds the cells of the largest grid, less its floor.
+_COUNT_BITS = 10  # Three counts share one sum. This holds the cells of the largest grid, minus its floor.
 
 
 class _Turn(NamedTuple):

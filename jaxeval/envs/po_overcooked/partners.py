@@ -94,12 +94,20 @@ def partner(
 
 
 def train_pool(*, keeps_task: bool = True) -> Pool:
-    """Returns PACE's 18 training partners, two for each dish, each labelled with its index."""
+    """Returns PACE's 18 training partners, two for each dish, each labelled with its index.
+
+    Args:
+        keeps_task: a partner resumes an unfinished task in the next episode, as in the benchmark.
+    """
     return _pace_pool("train", range(18), keeps_task)
 
 
 def eval_pool(*, keeps_task: bool = True) -> Pool:
-    """Returns PACE's 9 test partners, one for each dish, each labelled with its index."""
+    """Returns PACE's 9 test partners, one for each dish, each labelled with its index.
+
+    Args:
+        keeps_task: a partner resumes an unfinished task in the next episode, as in the benchmark.
+    """
     return _pace_pool("test", range(18, 27), keeps_task)
 
 

@@ -32,7 +32,12 @@ def train_pool(seed: int = 1, *, separate_paths: bool = True) -> Pool:
 
 
 def eval_pool(seed: int = 1, *, separate_paths: bool = True) -> Pool:
-    """Returns PACE's 24 test line-ups. The options are those of `train_pool`."""
+    """Returns PACE's 24 test line-ups. The options are those of `train_pool`.
+
+    Args:
+        seed: picks and orders the line-ups. The paper's is 1.
+        separate_paths: gives the test preys paths that no training prey takes.
+    """
     return _pace_pool("test", seed, separate_paths)
 
 
