@@ -116,7 +116,8 @@ def prepare(
 ) -> Evaluation:
     """Checks and traces an evaluation without playing it, so that a loop can play its runs a few at a time.
 
-    `evaluate(...)` is `prepare(...).play()`. Later changes to the weights do not reach a prepared evaluation.
+    `evaluate(...)` is `prepare(...).play()`. Later changes to the weights do not reach a prepared evaluation,
+    unless a policy of `from_python` reads them as it runs.
 
     Args:
         key: the source of all randomness.

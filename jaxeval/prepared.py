@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import inspect
+import zlib
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -15,13 +16,22 @@ from jaxeval._arguments import is_concrete, positive_int
 from jaxeval._errors import BadType, BadValue
 from jaxeval._jax_versions import current_mesh
 from jaxeval._tracing.checks import allowing_nans, without_checks
+from jaxeval._tracing.spelling import digest_of_array
 from jaxeval.core.history import History, HistorySpec
 from jaxeval.core.step import Step
 from jaxeval.core.switching import describe_switching
 from jaxeval.engine.digests import digests_of
 from jaxeval.engine.job import Job, make_job, with_runs
 from jaxeval.engine.mesh import on_mesh, own_mesh
-from jaxeval.engine.pairing import Pairing, class_names, game_libraries, naming, notes_on_wrappers, seat_names
+from jaxeval.engine.pairing import (
+    Pairing,
+    class_names,
+    game_libraries,
+    naming,
+    notes_on_wrappers,
+    seat_names,
+    wrappers_in,
+)
 from jaxeval.engine.picking import is_recording, with_picker
 from jaxeval.engine.play import play
 from jaxeval.results.notes import describe_fault
@@ -120,7 +130,7 @@ def _protocol_of(job: Job, pairing: Pairing) -> Protocol:
     return Protocol(
         env=class_names(pairing.entrants[0]),
         agent=class_names(pairing.entrants[1]),
-        history=None if history is None else repr(history),
+        history=None if history is None else repr(history) + _contents_of(job.history),
         history_specs=tuple(by_seat.items()) if all(isinstance(one, HistorySpec) for one in by_seat.values()) else (),
         switching=None if job.switching is None else describe_switching(job.switching),
         share_randomness=job.share_randomness,
@@ -131,7 +141,18 @@ def _protocol_of(job: Job, pairing: Pairing) -> Protocol:
         discount=job.discount,
         warnings=notes_on_wrappers(pairing),
         seat_names=seat_names(pairing.entrants[0]),
+        follows_agent=any(len(kind.roles) > 1 for kind in job.tasks.kinds)
+        or any(getattr(one, "_follows_agent", False) for one in wrappers_in(pairing.entrants[0])),
     )
+
+
+def _contents_of(given: Any) -> str:
+    """Tells apart the histories that all runs start from. One with an entry for each run differs between parts."""
+    histories = [one for one in (given.values() if isinstance(given, dict) else [given]) if isinstance(one, History)]
+    arrays = jax.tree.leaves([one for one in histories if one.num_finished.ndim < 2])
+    if not arrays or not all(map(is_concrete, arrays)):
+        return ""
+    return f" with the contents {zlib.crc32(repr(list(map(digest_of_array, arrays))).encode()):08x}"
 
 
 def _require_no_made_up_cut(job: Job, result: Result) -> None:

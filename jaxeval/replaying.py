@@ -89,6 +89,8 @@ def _replay_of(
 ) -> Result:
     whole = of.result if isinstance(of, CrossPlay) else of
     _require_replayable(whole, key, options)
+    if whole is of and len(set(whole.cases.pool_indices.tolist())) < whole.cases.num_members:
+        raise BadValue("This is the result of a cross-play or a league. Pass that itself as of, with the same indices.")
     _require_place(case, run, *whole.returns.shape[:2])
     place, member = divmod(int(case), whole.cases.num_members)
     saved = parts.with_runs(parts.with_members(whole, np.array([member]), (whole.cases.seats[place],)), run, run + 1)
@@ -189,6 +191,9 @@ def _history_of(result: Result, given: Any, case: int, run: int) -> Any:
         given = specs.get(None, specs)
 
     def of_the_run(history: Any) -> Any:
+        sizes = history.num_finished.shape if isinstance(history, History) else ()
+        if len(sizes) == 1 and sizes[0] > len(result.cases):  # It is of the whole, of which the result is a part.
+            history = trees.take(history, np.minimum(axes.key_indices(result), sizes[0] - 1))
         check_history(history, result.returns.shape[:2])
         return (
             trees.take(history, (case, run)[: history.num_finished.ndim]) if isinstance(history, History) else history
@@ -220,5 +225,6 @@ def _notes_on_agreement(saved: Result, again: Result) -> tuple[str, ...]:
             "Pass them as they were, or evaluate again."
         )
     note = f"{difference} A network can round differently in a batch of one, and a near tie then goes the other way."
+    note += " Or the history that was given is another." * (saved.protocol.history is not None)
     warnings.warn(note, stacklevel=4)
     return (note,)

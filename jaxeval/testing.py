@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxeval import Agent, Env, RandomAgent, Result, Step, evaluate
+from jaxeval import Agent, Env, History, RandomAgent, Result, Step, evaluate
 from jaxeval._errors import BadValue
 from jaxeval._pools import Members, kinds_of
 
@@ -41,7 +41,7 @@ def check_agent(
     """Plays `agent` in `seat` against `opponents`, who by default play at random.
 
     Beyond the shapes and dtypes that `evaluate` always checks, it requires that the methods are pure, that every
-    action is legal, and that memory and extras hold no NaN.
+    action is legal, that memory and extras hold no NaN, and that `extend_summary` agrees with `summarize`.
 
     Args:
         env: the game.
@@ -55,6 +55,8 @@ def check_agent(
         opponents = RandomAgent()
     result = _play_checked(env, agent, opponents, seat, num_runs, num_episodes)
     _require(result, _AGENT_FAULTS, result.protocol.agent)
+    if result.history is not None:
+        _require_equal_summaries(agent, result.history)
     _require(result, _GAME_FAULTS, result.protocol.env)
     if result.invalid.any():
         raise BadValue(
@@ -79,7 +81,22 @@ def _num_players(env: Any) -> int:
 def _play_checked(env: Any, agent: Any, opponents: Any, seat: int, num_runs: int, num_episodes: int) -> Result:
     """Returns a result whose trajectory flags the faults of each step."""
     options: dict[str, Any] = {"seat": seat, "num_runs": num_runs, "num_episodes": num_episodes}
+    options["return_history"] = _extends_summaries(agent)
     return evaluate(jax.random.key(0), env, agent, opponents, record=_faults, **options)
+
+
+def _extends_summaries(agent: Any) -> bool:
+    has_history = isinstance(agent, Agent) and agent.history_spec is not None
+    return has_history and type(agent).extend_summary is not Agent.extend_summary
+
+
+def _require_equal_summaries(agent: Any, history: History) -> None:
+    """Takes a `[case, run]` history."""
+    again = jax.vmap(jax.vmap(lambda one: one.summarized(agent.summarize)))(history)
+    is_finished = np.asarray(history.visible & (history.age > 0))
+    for extended, whole in zip(*map(jax.tree.leaves, (history.summaries, again.summaries)), strict=True):
+        if not np.allclose(np.asarray(extended)[is_finished], np.asarray(whole)[is_finished], rtol=1e-3, atol=1e-3):
+            raise BadValue(f"{type(agent).__name__}.extend_summary does not add up to what its summarize gives.")
 
 
 def _faults(step: Step) -> dict[str, jax.Array]:

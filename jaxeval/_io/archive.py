@@ -138,7 +138,7 @@ def read(path: str | os.PathLike[str], form: Format, check: Callable[[Any], obje
         except MemoryError as error:
             raise BadValue(f"{path} is damaged, or too large for this machine's memory: {error}.") from None
         except Exception as error:  # Damage can reach any parser on the way, and each has exceptions of its own.
-            raise BadValue(f"{path} is truncated or damaged ({error}). Copy it or save it again.") from None
+            raise BadValue(f"{path} is truncated or damaged ({error}). Replace it, or move it away.") from None
     raise OtherFormatError(f"{path} {refusal}", header.get("format"))
 
 

@@ -47,9 +47,10 @@ def turned_if_wide(columns: Sequence[Cells], num_entries: int) -> tuple[Sequence
     """Swaps the rows and the columns of a table that is wide and short, such as twelve methods on three games."""
     labels, *figures = columns
     is_wide = sum(map(_width, columns)) > _PAGE_WIDTH and len(figures) > len(labels.texts)
-    if not (is_wide and all(one.is_numeric for one in figures)):
+    if not is_wide:
         return columns, num_entries
-    rows = (Cells(name, [one.texts[row] for one in figures], True) for row, name in enumerate(labels.texts))
+    texts = [one.texts if one.is_numeric else list(map(for_latex, one.texts)) for one in figures]
+    rows = (Cells(name, [own[row] for own in texts], True) for row, name in enumerate(labels.texts))
     return [Cells("", [one.header for one in figures], False), *rows], len(figures)
 
 

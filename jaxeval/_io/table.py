@@ -130,7 +130,7 @@ class Table:
         """Returns every row as a table for the booktabs package. One that is too wide for a page is turned or split.
 
         Args:
-            caption: a text to stand before the notes, in place of the title. False gives the bare `tabular`.
+            caption: your own text, in place of the title and the notes. False gives the bare `tabular`.
             digits: the decimals of every number. By default, they follow the widths of the intervals.
             marks: whether the best figures are bold.
             plus_minus: writes each interval as the distance to its farther end, so that it never looks narrower.
@@ -143,10 +143,12 @@ class Table:
         lines = latex.tabular(*(latex.turned_if_wide(*layout) if self.is_by_row else layout))
         notes = [note for note in self._notes_in_bold() if marks or not note.startswith("Bold marks")]
         notes += [f"The +/- reaches the farther end of the {100 * self.confidence:g}% interval."] * plus_minus
-        title = printable(caption if isinstance(caption, str) else self.title)
-        if caption is False:
-            return "\n".join([*(f"% {printable(text)}" for text in (title, *notes)), *lines, ""])
-        return "\n".join([*latex.captioned(lines, " ".join([f"{title.rstrip('.')}.", *map(printable, notes)])), ""])
+        texts = [printable(text) for text in (f"{self.title.rstrip('.')}.", *notes)]
+        # What could not be checked is for the author, and not for the reader.
+        in_caption = [text for text in texts if caption is True and not text.startswith("Not checked")]
+        if caption is not False:
+            lines = latex.captioned(lines, " ".join(in_caption) if caption is True else printable(caption))
+        return "\n".join([*(f"% {text}" for text in texts if text not in in_caption), *lines, ""])
 
     def to_csv(self) -> str:
         """Returns every row at full precision. A name that a spreadsheet would compute gets a leading apostrophe."""
@@ -321,7 +323,7 @@ def _number_style(column: Column, digits: int | None) -> str:
         return "z.4e"
     widths = np.zeros(0) if column.low is None or column.high is None else np.asarray(column.high - column.low)
     if digits is None and (widths := widths[np.isfinite(widths) & (widths > 0)]).size:
-        usual, narrowest = (math.floor(math.log10(width)) for width in (np.median(widths), widths.min() / 2))
+        usual, narrowest = (math.ceil(math.log10(width)) - 1 for width in (np.median(widths), widths.min() / 2))
         digits = min(max(1 - usual, -narrowest, 0), max(3 - usual, 0), 7)
     return f"z.{max(3 - math.floor(math.log10(max(largest, 0.1))), 1) if digits is None else digits}f"
 

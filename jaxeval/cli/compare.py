@@ -9,9 +9,12 @@ import numpy as np
 import jaxeval
 from jaxeval._arguments import HIGHER_IS_BETTER
 from jaxeval._errors import BadValue
+from jaxeval._tracing.likeness import likeness
 from jaxeval.cli.outputs import Outputs, require_valid
 from jaxeval.cli.setup import Flags, Setup, named_agent, until_options
 from jaxeval.stats import Interval
+
+_RUNS_FOR_THE_SAME_AGENT = 1024
 
 
 def compare(
@@ -67,6 +70,9 @@ def compare(
         agents = setup.agent, named_agent(str(second), setup.suite, setup.pool)
         options = setup.options | until_options(runs, seconds)
         options.update(margin=margin or 0.0, threshold=-sign * (gate or 0.0), metric=metric)
+        tried = (jaxeval.evaluate(setup.key, setup.env, one, setup.opponents, **setup.options) for one in agents)
+        if gate is not None and _are_the_same(*tried):  # No number of runs would show a difference.
+            options["max_runs"] = min(options["max_runs"], _RUNS_FOR_THE_SAME_AGENT)
         played = jaxeval.compare_until(setup.key, setup.env, *agents, setup.opponents, **options)
         ours, theirs = map(setup.named, played.results)
     elif any(flag is not None for flag in (margin, runs, seconds, pool, layout, episodes, seed, seat)):
@@ -78,10 +84,17 @@ def compare(
     outputs.write(comparison.table(), named, metric, population=population, subject=comparison)
     require_valid(ours, theirs)
     if gate is not None:
-        has_passed, verdict = _verdict(comparison.difference, sign, gate, names)
+        has_passed, verdict = _verdict(comparison.difference, sign, gate, names, metric)
+        if _are_the_same(ours, theirs):
+            has_passed, verdict = True, "the gate is passed: both have the same weights and the same code."
         print(f"jaxeval: {verdict}", file=sys.stderr)
         if not has_passed:
             raise SystemExit(1)
+
+
+def _are_the_same(ours: jaxeval.Result, theirs: jaxeval.Result) -> bool:
+    found = likeness(ours.digests, theirs.digests, ("games", "opponents", "agents"))
+    return not (found.differing or found.unchecked) and ours.protocol.history == theirs.protocol.history
 
 
 def _sign_of(metric: str | None, higher_is_better: bool | None) -> int:
@@ -90,7 +103,9 @@ def _sign_of(metric: str | None, higher_is_better: bool | None) -> int:
     return -1 if higher_is_better is False else 1
 
 
-def _verdict(difference: Interval, sign: int, margin: float, names: tuple[str, str]) -> tuple[bool, str]:
+def _verdict(
+    difference: Interval, sign: int, margin: float, names: tuple[str, str], metric: str | None
+) -> tuple[bool, str]:
     """Returns whether the gate is passed, and why."""
     if np.ndim(difference.estimate):
         raise BadValue("--gate needs one difference, but the results have further axes. Save one checkpoint of each.")
@@ -100,6 +115,7 @@ def _verdict(difference: Interval, sign: int, margin: float, names: tuple[str, s
         return True, f"the gate is passed: {found}, so it is not worse by more than {margin:g}."
     if best < -margin:
         return False, f"the gate failed: {names[0]} is worse by more than {margin:g}. {found}."
-    if difference.no_spread and math.isnan(worst):
-        return False, f"the gate failed: {found}. Give the game return_bounds, from which an interval then follows."
+    if difference.no_spread and not math.isfinite(worst):
+        way_out = "Gate on the return or on a flag" if metric else "Give the game return_bounds"
+        return False, f"the gate failed: {found}. It never varied, so only bounds give an interval. {way_out}."
     return False, f"the gate failed: more runs are needed to rule out a loss of more than {margin:g}. {found}."

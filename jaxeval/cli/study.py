@@ -45,11 +45,11 @@ def study(
         by: what a row of the table is.
         checkpoint: its step; FIRST:LAST for the mean over those steps; best; or last for each seed's own last. By
             default, the last, which all must have reached.
-        method: the one whose improvement over the others is drawn. By default, all pairs.
+        method: the one whose improvement over the others is drawn into --figures. By default, all pairs.
         allow_unlike: take results of one game whose games or partners differ in their parameters.
         out: save the table as .csv, .json, .md or .tex, or a page as .html, or the study as .npz.
         figures: the folder for the figures.
-        format: theirs: pdf, png or svg.
+        format: the file type of the figures: pdf, png or svg.
     """
     outputs = Outputs(out, None, "study", sources)
     suffix = choose("format", format.lstrip("."), {one: f".{one}" for one in ("pdf", "png", "svg")})

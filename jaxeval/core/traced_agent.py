@@ -20,7 +20,7 @@ from jaxeval.core.contracts import Subject, require_pair, settle, strong
 from jaxeval.core.history import History, HistorySpec
 from jaxeval.core.records import blank_record, check_given, first_history
 from jaxeval.core.traced_game import COUNTER, GameShapes, is_shape
-from jaxeval.core.tracing import calling, working_bytes
+from jaxeval.core.tracing import calling, reach, working_bytes
 from jaxeval.core.trees import PyTree, Shapes
 from jaxeval.core.wrapper import bare_state
 
@@ -51,6 +51,7 @@ class AgentShapes:
         finishes: whether `finish` can change the memory.
         knows_seat: whether it has looked at its seat.
         calls_python: whether its policy runs on the host.
+        ignores_obs: whether it sees the state, and no observation has any effect on it.
     """
 
     memory: Shapes = dataclasses.field(compare=False)
@@ -59,6 +60,7 @@ class AgentShapes:
     finishes: bool
     knows_seat: bool
     calls_python: bool = False
+    ignores_obs: bool = False
 
 
 class TracedAgent(struct.PyTreeNode):
@@ -194,10 +196,23 @@ def _trace_agent(
         programs["init"] = subject.trace(init, key)
         updates = {f"{name}.act": after_acting, f"{name}.finish": after_finishing}
         memory, (programs["act"], programs["finish"]) = settle("memory", "init", programs["init"].shapes, updates)
+    ignores_obs = settings.sees_state and history is None and not _reads_obs(programs["act"], timestep)
     shapes = AgentShapes(
-        memory, strong(programs["act"].shapes[0].extras), summary, finishes, bool(looks), "_site_for_python" in looks
+        memory,
+        strong(programs["act"].shapes[0].extras),
+        summary,
+        finishes,
+        bool(looks),
+        "_site_for_python" in looks,
+        ignores_obs,
     )
     return TracedAgent(programs, settings, shapes)
+
+
+def _reads_obs(act: Program, timestep: TimeStep) -> bool:
+    """The time step is the last argument, and starts with the observation."""
+    count = len(jax.tree.leaves(timestep.obs))
+    return any(reach(act, [place < count for place in range(len(jax.tree.leaves(timestep)))]))
 
 
 def _trace_history(

@@ -15,6 +15,7 @@ from jaxeval.crossplay.tallies import (
     copied_games,
     has_fair_seats,
     pairs_of,
+    runs_by_pair,
     sides_of,
     tallies_of,
 )
@@ -93,7 +94,7 @@ def leaderboard(played: Games, asked: Asked) -> Leaderboard:
     elif reads == "returns":
         rated = _rated_by_own_returns(played, asked, pairs.as_matrix(tallies.payoffs), against_others, is_contest)
     elif method == "bradley_terry":
-        rated = rated_by_elo(asked, by_seat, tallies, pairs)
+        rated = rated_by_elo(asked, by_seat, tallies, pairs, runs_by_pair(played))
     else:
         rated = rated_by_resampling(asked, tallies, pairs)
     rated = _with_copies_noted(rated, copies, pairs, names, method)
@@ -116,7 +117,10 @@ def leaderboard(played: Games, asked: Asked) -> Leaderboard:
 
     figures = {} if method == "mean_return" else {"return": against_others.mean(0)}
     if is_contest:
-        counts = pairs.sum_by_agent(np.sum(tallies[1:], 1, float) * is_other)
+        by_pair = np.sum(tallies[1:], 1, float)
+        counts = pairs.sum_by_agent(
+            by_pair / by_pair.sum(0) * is_other
+        )  # Each opponent weighs the same, as in the return.
         figures |= dict(zip(("won", "drawn", "lost"), counts / counts.sum(0), strict=True))
     elif not is_other.all():
         figures["self-play"] = tallies.payoffs.mean(0)[~is_other]
@@ -197,6 +201,11 @@ def _suitable_method(played: Games, method: str | None, is_contest: bool) -> tup
         raise BadValue(
             f"The agents took only the seats {list(result.cases.seats)} of {result.seat_returns.shape[-1]}, so a good "
             "seat would be rated as skill. Call cross_play with seat='all', or with teams that take each seat once."
+        )
+    if played.is_league and result.protocol.follows_agent and len(result.cases.seats) > 1:
+        raise BadValue(
+            "A wrapper disturbed only the row's agent, in each seat, so the two sides of a pair did not play the same "
+            "game. For ratings, give the wrapper seats='all' or a seat. For each agent's robustness, read matrix()."
         )
 
     if method is None:

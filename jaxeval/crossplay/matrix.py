@@ -302,7 +302,9 @@ def gap_table(
     notes = ["Intervals are over each method's members, by a jackknife and a Bayesian bootstrap."]
     notes += [f"{name}: {note}" for name, table in tables.items() for note in table.notes[1:]]
     title = f"{next(iter(tables.values())).title}: {metric_title(metric)}"
-    return Table(title, columns, (*notes, *notes_on_likeness(gaps, allow_unlike)), confidence, "the members")
+    return Table(
+        title, columns, (*notes, *notes_on_likeness(gaps, allow_unlike)), confidence, "the members", is_by_row=True
+    )
 
 
 def _by_opponent(result: Result) -> Result:

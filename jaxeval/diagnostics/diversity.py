@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from jaxeval._arguments import positive_int
-from jaxeval._errors import BadValue, InvalidEpisodes
+from jaxeval._errors import BadType, BadValue, InvalidEpisodes
 from jaxeval._pools import Members, pooled
 from jaxeval.core.pool import Pool
 from jaxeval.results.fields import CASE
@@ -32,6 +32,11 @@ def diversity(
         whose: which seats to read of a metric that has a number for each. ZSC-Eval reads the best response's: "agent".
     """
     rows = _event_counts(result, events, whose)
+    if rows.shape[1] < len(rows):
+        raise BadValue(
+            f"With {rows.shape[1]} events, any {len(rows)} partners have a diversity of 0. Count as many events as "
+            "there are partners, or take a part of the pool with select."
+        )
     return float(np.linalg.det(rows @ rows.T)) if np.linalg.matrix_rank(rows) == len(rows) else 0.0
 
 
@@ -84,9 +89,13 @@ def most_varied(
 
 def _event_counts(result: Result, events: Sequence[str] | None, whose: str) -> np.ndarray:
     """Returns `[member, event]` means, each as a share of its greatest."""
+    if not isinstance(result, Result) or len(set(result.cases.pool_indices.tolist())) < result.cases.num_members:
+        raise BadType("It takes a result with one case for each partner. Of a cross-play, pass with_axes('seed').")
     events = list(result.metrics) if events is None else [events] if isinstance(events, str) else events
-    if not events or whose not in ("partner", "agent"):
-        raise BadValue("It takes one or more metrics, as from wrappers.measured, and whose='partner' or 'agent'.")
+    if not events:
+        raise BadValue("The events are metrics of the game, and there are none. Add some with wrappers.measured.")
+    if whose not in ("partner", "agent"):
+        raise BadValue(f"whose must be 'partner' or 'agent', got {whose!r}.")
     if result.switches is not None or set(result.axes) - {"seed"}:
         raise BadValue("It takes one result with fixed partners. Leave out switching, and select one of each axis.")
     num_players, columns = result.seat_returns.shape[-1], []

@@ -137,14 +137,16 @@ def _as_pools(env: Any, agent: Any, opponents: Any) -> dict[str, Any]:
     return {name: pooled(value, name) for name, value in given.items()}
 
 
+def wrappers_in(tasks: Entrants) -> Iterator[Wrapper]:
+    for game in tasks.stacks:
+        while isinstance(game, Wrapper):
+            yield game
+            game = game.env
+
+
 def notes_on_wrappers(pairing: Pairing) -> tuple[str, ...]:
     """Returns what the games' wrappers say of whom they disturb."""
-    notes = []
-    for game in pairing.entrants[0].stacks:
-        while isinstance(game, Wrapper):
-            notes.append(getattr(game, "_note", None))
-            game = game.env
-    return tuple(filter(None, dict.fromkeys(notes)))
+    return tuple(filter(None, dict.fromkeys(getattr(one, "_note", None) for one in wrappers_in(pairing.entrants[0]))))
 
 
 @contextlib.contextmanager

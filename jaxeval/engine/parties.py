@@ -19,7 +19,7 @@ from jaxeval.core.traced_agent import TracedAgent, trace_agent
 from jaxeval.core.traced_game import TracedGame, trace_game
 from jaxeval.core.trees import PyTree, take
 from jaxeval.core.wrapper import with_agent_seats
-from jaxeval.engine.pairing import Entrants, blamed
+from jaxeval.engine.pairing import Entrants, blamed, wrappers_in
 
 GivenHistory: TypeAlias = HistorySpec | History | dict[int, History] | None
 ANY_TEAM: tuple[int, ...] = ()
@@ -147,6 +147,8 @@ def trace_parties(
                 with blamed(argument, index, role.seat):
                     _offer_games(agent._in_seat(role.seat), entrants[0], members)
                     roles[role] = trace_player(agent, players.is_pool, role, given, is_team)
+                    if is_team and not is_league and roles[role].shapes.ignores_obs:
+                        _require_observing(entrants[0], role.seat, roles[role].settings.name)
             kinds.append(Kind(tuple(map(jax.tree.leaves, line_up)), roles, None, index))
         return _party(players, kinds)
 
@@ -164,6 +166,11 @@ def _offer_games(agent: Agent, tasks: Entrants, members: Any) -> None:
         return agent.check_game(tasks.stacks[0])
     for kind, row in zip(tasks.kind_of[members], tasks.row_of[members], strict=True):
         agent.check_game(take(tasks.stacks[kind], row))
+
+
+def _require_observing(tasks: Entrants, seat: int, name: str) -> None:
+    for wrapper in wrappers_in(tasks):
+        getattr(wrapper, "_require_observing", lambda *_: None)(seat, name)
 
 
 def _trace_tasks(key: jax.Array, tasks: Entrants, teams: Sequence[tuple[int, ...]]) -> Party:

@@ -100,16 +100,24 @@ def errors_of(fit: Fit, pairs: Pairs, weights: np.ndarray, further: np.ndarray) 
     return by_run + generator.normal(size=(len(weights), num_probes)) @ fit.moves(probes.tocsr())
 
 
-def elo_against(anchor: int, tallies: Tallies, pairs: Pairs, seats: np.ndarray, confidence: float) -> Interval:
+def elo_against(
+    anchor: int, tallies: Tallies, pairs: Pairs, seats: np.ndarray, runs: np.ndarray, confidence: float
+) -> Interval:
     """Returns `[agent]` the lead in Elo that each one's own score against the anchor stands for; NaN if they never met.
 
-    `seats` are the terms of the seats. An agent that won every game has an infinite lead.
+    `seats` are the terms of the seats, and `runs` those of each pair. Winning every game gives an infinite lead.
     """
     from scipy import special
 
     met = np.flatnonzero((pairs.columns == anchor) & (pairs.rows != anchor))
     wins, draws, losses = (counts[:, met] for counts in tallies[1:])
-    shares = interval_of_mean((wins + draws / 2) / (wins + draws + losses).mean(0), confidence, (0, 1))
+    by_run, runs = (wins + draws / 2) / (wins + draws + losses).mean(0), runs[met]
+    shares = np.zeros((3, len(met)))
+    for count in np.unique(runs):
+        # A pair with fewer runs was spread out over all, with its deviations in the first. This undoes that.
+        own = by_run[:, runs == count]
+        found = interval_of_mean(own.mean(0) + (own[:count] - own.mean(0)) * count / len(own), confidence, (0, 1))
+        shares[:, runs == count] = found.estimate, found.low, found.high
     expected = special.expit(_LEADS[:, None] + np.r_[seats, -seats][None] / POINTS).mean(1)
 
     def by_agent(values: Any) -> np.ndarray:
@@ -118,7 +126,7 @@ def elo_against(anchor: int, tallies: Tallies, pairs: Pairs, seats: np.ndarray, 
         found[pairs.rows[met]] = np.where(values <= 1e-7, -np.inf, np.where(values >= 1 - 1e-7, np.inf, leads))
         return found
 
-    estimate, low, high = (by_agent(np.asarray(one, float)) for one in (shares.estimate, shares.low, shares.high))
+    estimate, low, high = map(by_agent, shares)
     return Interval(estimate, low, high, np.isinf(estimate))
 
 

@@ -70,8 +70,8 @@ def rated_by_resampling(asked: Asked, tallies: Tallies, pairs: Pairs) -> Rated:
     return _rated(asked, found[0], found[1:], METHODS[asked.method].limits)
 
 
-def rated_by_elo(asked: Asked, by_seat: Tallies, tallies: Tallies, pairs: Pairs) -> Rated:
-    """Takes `[run, seat, pair]` tallies of one side, and `[run, pair]` ones of both."""
+def rated_by_elo(asked: Asked, by_seat: Tallies, tallies: Tallies, pairs: Pairs, runs: np.ndarray) -> Rated:
+    """Takes `[run, seat, pair]` tallies of one side, `[run, pair]` ones of both, and each pair's number of runs."""
     if unknown := asked.settings.keys() - {"prior"}:
         raise BadType(f"bradley_terry takes only the setting prior, got {min(unknown)}.")
     fit = elo_fit(by_seat, pairs, float(checked_number("prior", asked.settings.get("prior", 0))))
@@ -84,7 +84,7 @@ def rated_by_elo(asked: Asked, by_seat: Tallies, tallies: Tallies, pairs: Pairs)
     advantage = expanded_interval(seats, seats + errors[:, count:], level, expansion_for(asked.num_runs, level))
     rated = rated._replace(seat_advantage=withheld(advantage, asked.num_runs < FEWEST_RUNS))
     if asked.anchor is not None:
-        own = elo_against(asked.anchor, tallies, pairs, seats, asked.confidence)
+        own = elo_against(asked.anchor, tallies, pairs, seats, runs, asked.confidence)
         rated = rated._replace(against_anchor=own)
         if rated.misfit and rated.misfit.is_clear:
             rated = rated._replace(rating=_reaching(rated.rating, own))

@@ -140,4 +140,5 @@ def _note_on(played: CrossPlay, metric: str | None, seat: Seat | None) -> str:
     result, seats = played.result, played._seats_of(metric) if seat is None else [seat]
     titles = " and ".join(map(result.protocol.seat_title, seats))
     where = f"averaged over the agent's seats {titles}" if len(seats) > 1 else f"with the agent in seat {titles}"
-    return f"Means of {counted(num_units(result), result.unit)}, {where}."
+    most = "".join(f" or more, up to {num_units(one):,}" for one in played.longer[-1:])
+    return f"Means of {counted(num_units(result), result.unit)}{most}, {where}."

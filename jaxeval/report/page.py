@@ -99,7 +99,7 @@ def _of_a_study(study: Study, table: Table | None = None) -> Page:
         for game, point in own.items()
         if point.cell.seeds is not None and not point.cell.is_published
     }
-    first = study.methods[0] if len(study.methods) > 4 else None  # All pairs would be too many to read.
+    first = _best_method(study, checkpoint) if len(study.methods) > 4 else None  # All pairs would be too many to read.
     drawings = {
         "Learning curves": lambda: study_plots.plot_learning(study),
         "Aggregates": lambda: study_plots.plot_aggregates(study, checkpoint=checkpoint),
@@ -109,10 +109,19 @@ def _of_a_study(study: Study, table: Table | None = None) -> Page:
     origin = {"trained_apart": str(grid.trained_apart), "this page": library_versions()}
     for game, scale in grid.scales.items():
         if grid.is_normalized and scale.ends is not None:
-            origin[f"bounds of {game}"] = " to ".join(", ".join(f"{one:g}" for one in end) for end in scale.ends)
+            by_case = ", by case" * (scale.ends.shape[1] > 1)
+            origin[f"bounds of {game}{by_case}"] = "; ".join(f"{zero:g} to {one:g}" for zero, one in scale.ends.T)
     for game, (method, result) in grid.samples.items():
-        origin[f"{method} on {game}"] = "; ".join(f"{what}: {text}" for what, text in _origin_of(result).items())
+        shared = (f"{what}: {text}" for what, text in _origin_of(result).items() if what != "agent")
+        origin[f"{game}, as {method} was evaluated"] = "; ".join(shared)
     return Page({"Summary": table}, _drawn(drawings), details=details, origin=origin)
+
+
+def _best_method(study: Study, checkpoint: Any) -> str:
+    found = _if_possible(lambda: study.aggregate(checkpoint=checkpoint)) or {}
+    sign = -1 if study._grid.direction(study.games[0], normalized=True) is False else 1
+    scores = {method: sign * float(one.estimate) for method, one in found.items() if np.isfinite(one.estimate)}
+    return max(scores, key=scores.__getitem__, default=study.methods[0])
 
 
 def _seeds_of(title: str, header: str, point: Point, is_normalized: bool) -> Table:

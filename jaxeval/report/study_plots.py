@@ -32,7 +32,7 @@ from jaxeval.stats.intervals import Interval
 from jaxeval.stats.scores import CHECKPOINT
 from jaxeval.studies import aggregates
 from jaxeval.studies.aggregates import Statistic, chance_of_beating
-from jaxeval.studies.checkpoints import LAST
+from jaxeval.studies.checkpoints import LAST, last_steps, short_seeds
 from jaxeval.studies.curves import Curve, aggregate_curves, curves_of_game, profiles
 from jaxeval.studies.study import Study
 from jaxeval.studies.tables import grouped_notes, on_checkpoints, seeds_text
@@ -99,7 +99,10 @@ def plot_learning(
     )
     with_names(legend, names)
     within = ", drawn within the bounds" * source._grid.is_normalized
-    figure.supxlabel(f"Bands: {_over_seeds(source._grid.at(LAST), confidence)}{within}", **NOTE)
+    cells = [cell for own in source._grid.cells.values() for cell in own.values() if cell and cell.steps is not None]
+    is_cut = any(short_seeds(cell, last_steps(cell).max()) for cell in cells)
+    note = f"Bands: {_over_seeds(source._grid.at(LAST), confidence)}{within}"
+    figure.supxlabel(note + "\nA curve ends where the first of its seeds does" * is_cut, **NOTE)
     return figure
 
 

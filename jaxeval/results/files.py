@@ -28,7 +28,7 @@ SCHEMA = {
     "Protocol": Kind(
         Protocol,
         "env agent history switching share_randomness key_type versions device first_run pool discount warnings "
-        "relative_to history_specs seat_names",
+        "relative_to history_specs seat_names follows_agent",
     ),
     "Stopping": Kind(Stopping, "reason metric confidence bounds"),
     "KnownMetrics": Kind(KnownMetrics, "flags counts names_winners"),

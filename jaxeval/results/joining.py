@@ -10,7 +10,7 @@ import numpy as np
 from jaxeval._arguments import is_concrete
 from jaxeval._errors import BadType, BadValue
 from jaxeval._tracing.checks import allowing_nans
-from jaxeval._tracing.likeness import has_digests
+from jaxeval._tracing.likeness import are_readable, has_digests
 from jaxeval.results import axes
 from jaxeval.results.alike import require_alike
 from jaxeval.results.axes import first_run_of
@@ -47,8 +47,7 @@ def _along_seats(parts: list[Result], allow_unlike: bool) -> Result:
     for part in parts[1:]:
         way_out = "Play each seat with the same key, runs, cases and settings."
         notes += require_alike(
-            parts[0],
-            part,
+            *map(_without_code_of_the_game, (parts[0], part)),
             may_differ=("seats", "numbers of cases", "agents", "opponents", "recordings", "opponents met"),
             which=f"The results of the seats {list(parts[0].cases.seats)} and {list(part.cases.seats)}",
             way_out=way_out,
@@ -62,6 +61,13 @@ def _along_seats(parts: list[Result], allow_unlike: bool) -> Result:
     keyed = with_same_fields([part.replace(keyed_as=axes.key_indices(part)) for part in parts])
     whole = axes.map_along(CASE, lambda position, *leaves: axes.joined(leaves, position), *keyed)
     return _with_notes(whole.replace(cases=dataclasses.replace(whole.cases, seats=seats)), parts, notes)
+
+
+def _without_code_of_the_game(part: Result) -> Result:
+    """Under a wrapper that follows the agent, that differs by seat. The game's numbers must still agree."""
+    if not (part.protocol.follows_agent and are_readable(part.digests)):
+        return part
+    return part.replace(digests=np.where(np.isin(range(part.digests.shape[-1]), (1, 2)), np.uint32(0), part.digests))
 
 
 def _checked_along_runs(parts: list[Result]) -> Result:

@@ -26,6 +26,8 @@ def selected(result: AnyResult, wanted: Mapping[str, Any]) -> AnyResult:
         labels = list(given) if keeps_axis else [given]
         if not labels:
             raise BadValue(f"select got no label for {axis!r}. Give one, or a list of one or more.")
+        if axis == "seat" and (names := result.protocol.seat_names):
+            labels = [names.index(one) if isinstance(one, str) and names.count(one) == 1 else one for one in labels]
         if axis in result.axes:
             known = axes.labels_of(result)[axis]
             positions = [axes.position_of(axis, known, label) for label in labels]

@@ -178,6 +178,7 @@ class Protocol:
         relative_to: the name of the case whose returns were subtracted, or None.
         history_specs: the `history` by seat, or under None for all, unless that was a `History` with contents.
         seat_names: what the game calls its seats, if anything.
+        follows_agent: whether a wrapper treats the evaluated agent's seats differently, whichever those are.
     """
 
     env: str
@@ -195,6 +196,7 @@ class Protocol:
     relative_to: str | None = None
     history_specs: tuple[tuple[int | None, HistorySpec], ...] = ()
     seat_names: tuple[str, ...] = ()
+    follows_agent: bool = False
 
     def seat_title(self, seat: Seat) -> str:
         """Returns its number, with its name if the game has one."""

@@ -151,7 +151,11 @@ def noun_of(result: ResultFields) -> str:
 def spread_notes(header: str, interval: Interval, entry: str = "row") -> list[str]:
     """Says where a figure never varied, and what its interval is then."""
     is_exact = np.asarray(interval.low) == np.asarray(interval.high)
-    no_spread, is_withheld, notes = np.asarray(interval.no_spread) & ~is_exact, np.isnan(np.asarray(interval.low)), []
+    no_spread, is_withheld, notes = (
+        np.asarray(interval.no_spread) & ~is_exact,
+        ~np.isfinite(np.asarray(interval.low)),
+        [],
+    )
     if count := np.sum(no_spread & ~is_withheld):
         where = counted(count, entry)
         notes.append(f"No spread: {header} never varied in {where}. Its bounds give the interval there.")

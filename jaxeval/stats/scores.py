@@ -158,7 +158,7 @@ class Scores:
             if not held_out[split]:
                 raise BadValue(
                     f"The best {name} is chosen on half of the {split}s and scored on the others, so it needs two or "
-                    f"more. Evaluate more {split}s, or pick one by its label."
+                    f"more, and a log of scores has one. Evaluate more {split}s, or pick a {name} by its label."
                 )
             values = values.take(np.arange(held_out[split]), self.names.index(split))
         for averaged in [RUN] + [SEED] * splits_seeds:

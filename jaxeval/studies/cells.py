@@ -72,6 +72,7 @@ class Cell:
         is_published: whether the seeds only stand in for a mean and a deviation.
         files: for each seed, where its last score came from; or None.
         notes: what a table should say of it.
+        is_sequential: whether it has no seeds, and a rule for stopping chose its number of runs.
     """
 
     returns: np.ndarray
@@ -84,13 +85,16 @@ class Cell:
     is_published: bool = False
     files: tuple[str, ...] | None = None
     notes: tuple[str, ...] = ()
+    is_sequential: bool = False
 
     def labelled(self, values: np.ndarray, normalized: bool, draw: Any) -> Scores:
         """Gives its axes and limits to `[seed, run]` or `[seed, run, checkpoint]` values. `draw` names the seeds."""
         axes = [Axis(SEED, self.seeds or (), draw, is_normal=self.is_published)]
         axes.append(Axis(RUN, range(values.shape[1]), RUN, {SEED: self.shares_runs}))
         axes += [Axis(CHECKPOINT, range(size)) for size in values.shape[2:]]
-        scores = Scores(values, self.limits[int(normalized)].reshape(2, *[1] * values.ndim), tuple(axes))
+        scores = Scores(
+            values, self.limits[int(normalized)].reshape(2, *[1] * values.ndim), tuple(axes), self.is_sequential
+        )
         return scores.select(SEED, 0) if self.seeds is None else scores
 
     def in_order(self, labels: Sequence[Any]) -> "Cell":
@@ -129,7 +133,7 @@ def cell_of(given: Any, metric: str | None, scale: Scale) -> Cell:
         raise BadType(
             "A cell is a Result, a list with a score or a result for each seed, or a dict by seed. Got "
             f"{f'the shape {values.shape}' if is_array else f'a {type(given).__name__}'}. For a number from a paper, "
-            "write Published(mean, std=, num_seeds=)."
+            "write Published(mean, std=, num_seeds=); for a cross-play of seeds, its with_axes('seed')."
         )
     return _of_logs({seed: Logged(values[seed, None]) for seed in range(len(values))}, scale)
 
@@ -168,6 +172,7 @@ def _of_result(result: Result, metric: str | None, scale: Scale) -> Cell:
     if 0 < np.mean(np.asarray(result.truncated)) < 1:
         notes.append("Some episodes were truncated, and count with their return so far.")
     return Cell(
+        is_sequential=result.stopping is not None and SEED not in labels,
         returns=both[0].values.reshape(shape),
         scores=both[1].values.reshape(shape),
         limits=np.array([[one.bounds[0].min(), one.bounds[1].max()] for one in both]),

@@ -1,7 +1,7 @@
 """Finds a checkpoint among the steps of each seed: the last, one by its label, a window, or the best."""
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from jaxeval.studies.cells import Cell
 BEST, LAST = "best", "last"
 TOLERANCE = 0.02
 """Steps that differ by at most this share are one checkpoint, since jobs seldom save at exactly the same step."""
+_MOST_SHIFT = 0.2  # Of a window, by which missing checkpoints may move the centre of one seed's.
 
 
 class Point(NamedTuple):
@@ -32,21 +33,21 @@ class Point(NamedTuple):
     cell: Cell
 
 
-def point_of(cell: Cell, checkpoint: Any, draw: Any) -> Point:
-    """Takes any `checkpoint` of `Study.table` but "best". `draw` names the seeds."""
+def point_of(cell: Cell, checkpoint: Any, draw: Any, everyone: Sequence[Cell]) -> Point:
+    """Takes any `checkpoint` of `Study.table` but "best". `draw` names the seeds. Advice must suit `everyone`."""
     if cell.steps is None:
         return _weighted(cell, np.ones((len(cell.returns), 1)), "", draw)
     if isinstance(checkpoint, slice):
-        is_used = _window(cell, checkpoint)
+        is_used = _window(cell, checkpoint, everyone)
         return _weighted(
             cell, is_used / is_used.sum(1, keepdims=True), f"{steps_text(cell, cell.steps[is_used])}, averaged", draw
         )
     if checkpoint is None or _is_word(checkpoint, LAST, cell):
         if checkpoint is None:
-            _require_reached(cell, last_steps(cell).max())
+            _require_reached(cell, last_steps(cell).max(), everyone)
         positions = np.isfinite(cell.steps).sum(1) - 1
     else:
-        positions = _positions_at(cell, _step_of(cell, checkpoint))
+        positions = _positions_at(cell, _step_of(cell, checkpoint), everyone)
     is_used = np.arange(cell.steps.shape[1]) == positions[:, None]
     return _weighted(cell, is_used, steps_text(cell, cell.steps[is_used]), draw)
 
@@ -133,33 +134,34 @@ def _nearest(steps: np.ndarray, step: float) -> tuple[np.ndarray, np.ndarray]:
     return positions, are_one(steps[np.arange(len(steps)), positions], step)
 
 
-def _positions_at(cell: Cell, step: float) -> np.ndarray:
+def _positions_at(cell: Cell, step: float, everyone: Sequence[Cell]) -> np.ndarray:
     assert cell.steps is not None
     positions, are_there = _nearest(cell.steps, step)
     if not are_there.all():
         who = "There is no" if not are_there.any() else f"For {_seed_text(cell, int(are_there.argmin()))}, there is no"
-        raise BadValue(f"{who} checkpoint {step:.12g}. {_choices(cell)}")
+        raise BadValue(f"{who} checkpoint {step:.12g}. {choices(everyone)}")
     return positions
 
 
-def _require_reached(cell: Cell, step: float) -> None:
+def _require_reached(cell: Cell, step: float, everyone: Sequence[Cell]) -> None:
     if short := short_seeds(cell, step):
         raise BadValue(
-            f"Not every seed reached step {step:.12g}: {short}. {_choices(cell)} Or pass checkpoint='last' for each "
-            "seed's own last step, or remove the short seed."
+            f"Not every seed reached step {step:.12g}: {short}. {choices(everyone)} Or remove the short seed."
         )
 
 
-def _choices(cell: Cell) -> str:
-    assert cell.steps is not None
-    shortest = cell.steps[last_steps(cell).argmin()]
-    for step in shortest[np.isfinite(shortest)][::-1]:
-        if _nearest(cell.steps, step)[1].all():
-            return f"The last step that all its seeds have is {step:.12g}: pass checkpoint={step:.12g}."
-    return "Its seeds have no step in common: pass a window, as in checkpoint=slice(first, last)."
+def choices(cells: Sequence[Cell]) -> str:
+    """Names the checkpoints that work for all these cells."""
+    all_steps = [cell.steps for cell in cells if cell.steps is not None and cell.step_names is None]
+    candidates = min((row for steps in all_steps for row in steps), key=np.nanmax, default=np.zeros(0))
+    own_last = "checkpoint='last' for each seed's own last step"
+    for step in candidates[np.isfinite(candidates)][::-1]:
+        if all(_nearest(steps, step)[1].all() for steps in all_steps):
+            return f"The last step that all seeds have is {step:.12g}: pass checkpoint={step:.12g}, or {own_last}."
+    return f"No step is common to all seeds: pass {own_last}, or a window, as in checkpoint=slice(first, last)."
 
 
-def _window(cell: Cell, window: slice) -> np.ndarray:
+def _window(cell: Cell, window: slice, everyone: Sequence[Cell]) -> np.ndarray:
     """Returns `[seed, position]` flags. A step just outside counts if it is the one that stands for that end."""
     assert cell.steps is not None
     if window.step is not None:
@@ -168,7 +170,7 @@ def _window(cell: Cell, window: slice) -> np.ndarray:
     last = last_steps(cell).max() if window.stop is None else _step_of(cell, window.stop)
     if first > last:
         raise BadValue(f"The window starts at step {first:.12g}, after its end at {last:.12g}. Give an earlier start.")
-    _require_reached(cell, last)
+    _require_reached(cell, last, everyone)
     is_used, seeds = (first <= cell.steps) & (cell.steps <= last), np.arange(len(cell.steps))
     gaps = np.diff(cell.steps, append=np.nan)
     half_gaps = np.fmin.reduce(gaps, 1, initial=np.inf) / 2
@@ -178,6 +180,14 @@ def _window(cell: Cell, window: slice) -> np.ndarray:
     if not is_used.any(1).all():
         raise BadValue(
             f"There is no checkpoint of {_seed_text(cell, int(is_used.any(1).argmin()))} in the window. Widen it."
+        )
+    centres = np.mean(cell.steps, 1, where=is_used)
+    offsets = np.abs(centres - np.median(centres))
+    if offsets.max() > max(_MOST_SHIFT * (last - first), TOLERANCE * last):
+        raise BadValue(
+            f"The checkpoints of {_seed_text(cell, int(offsets.argmax()))} in the window centre on step "
+            f"{centres[offsets.argmax()]:.12g}, and the others' on {np.median(centres):.12g}, so their means are of "
+            f"different parts of the training. Widen the window. {choices(everyone)}"
         )
     return is_used
 

@@ -67,7 +67,7 @@ class StudyComparison(ShownAsTable):
 
         differences, chances = map(stacked, zip(*by_game.values(), overall, strict=True))
         columns = [Column(grid.by, [*grid.games, "all"]), Column.of("difference", differences)]
-        notes = ["The intervals of the games are simultaneous (Bonferroni)."]
+        notes = [f"The intervals of the {grid.by}s are simultaneous (Bonferroni)."]
         if has_direction:
             columns.append(Column.of("improvement", chances))
             notes.insert(

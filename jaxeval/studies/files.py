@@ -35,7 +35,11 @@ def _from_version_1(study: dict[str, Any]) -> dict[str, Any]:
 # A change here is a new version: add a migration, and a file of that version to the tests.
 _FORMAT = archive.Format(
     "study",
-    {"Cell": archive.Kind(Cell, "returns scores limits seeds steps step_names shares_runs is_published files notes")},
+    {
+        "Cell": archive.Kind(
+            Cell, "returns scores limits seeds steps step_names shares_runs is_published files notes is_sequential"
+        )
+    },
     migrations=(_from_version_1,),
 )
 

@@ -45,15 +45,17 @@ def source_of_folders(
         by_step[step] = path, result
 
     cells: dict[str, dict[str, Any]] = {}
+    first_of, notes = dict[Any, Any](), list[str]()
     for (method, game), by_seed in found.items():
         with about(method, game):
-            _require_no_copies(by_seed)
+            notes += _notes_on_copies((method, game), by_seed, first_of)
             joined = {seed: _joined(by_step, allow_unlike) for seed, by_step in by_seed.items()}
             if None not in joined and any(SEED in result.axes for result in joined.values()):
                 raise BadValue(f"Its files have an axis {SEED!r} already. Leave {{{SEED}}} out of the pattern.")
         cells.setdefault(method, {})[game] = joined.get(None, joined)
     files = {cell: {seed: own[max(own)][0] for seed, own in by_seed.items()} for cell, by_seed in found.items()}
-    notes = [f"No result fits the pattern in {axes.listed(empty_folders)}."] if empty_folders else []
+    notes = [f"{notes[0]} So are {len(notes) - 1:,} more files to others."] if len(notes) > 1 else notes
+    notes += [f"No result fits the pattern in {axes.listed(empty_folders)}."] if empty_folders else []
     return Source(cells, metric, notes=tuple(notes)), files
 
 
@@ -116,7 +118,8 @@ def _values_in(path: str, pieces: list[str]) -> dict[str, Any]:
             )
         return {name: _as_label(name, value) for name, value in shortest.groupdict().items()}
     raise BadValue(
-        f"{path} nearly fits the pattern, but its checkpoint is no number or a repeated part differs. Rename it."
+        f"{path} nearly fits the pattern, but its {{checkpoint}} is not a number, or a placeholder has two values. "
+        "Rename it."
     )
 
 
@@ -156,16 +159,27 @@ def _joined(by_step: dict[Any, tuple[str, Result]], allow_unlike: bool) -> Resul
         raise BadValue(f"{refusal} One of that seed's files is {by_step[min(by_step)][0]}.") from None
 
 
-def _require_no_copies(by_seed: dict[Any, dict[Any, tuple[str, Result]]]) -> None:
-    """Two seeds with the same weights, the same key and the same episodes are one."""
-    first_of: dict[Any, tuple[Any, str]] = {}
+def _notes_on_copies(
+    cell: tuple[str, str], by_seed: dict[Any, dict[Any, tuple[str, Result]]], first_of: dict[Any, Any]
+) -> list[str]:
+    """Two seeds with the same weights, key and episodes are one, and refused. Steps or methods may truly be equal.
+
+    `first_of` gathers, by content, where it was first met.
+    """
+    notes = []
     for seed, by_step in by_seed.items():
-        for path, result in by_step.values():
+        for step, (path, result) in by_step.items():
             arrays = [result.key_data, result.returns, *[result.digests] * (result.digests is not None)]
             content = result.protocol.first_run, *map(digest_of_array, arrays)
-            other_seed, other_path = first_of.setdefault(content, (seed, path))
-            if other_seed != seed and (tell_apart(result.digests) or np.ptp(result.returns)):
+            other_seed, other_path = first_of.setdefault((cell, content), (seed, path))
+            first_path = first_of.setdefault(content, path)
+            if not (tell_apart(result.digests) or np.ptp(result.returns)):
+                continue
+            if other_seed != seed:
                 raise BadValue(
                     f"{path} is a copy of {other_path}, with the same weights, key and episodes, so it is no seed of "
                     "its own. Move it away."
                 )
+            if first_path != path and step != 0:  # Methods may well start from the same weights.
+                notes.append(f"{path} is identical to {first_path}, in its weights, key and episodes.")
+    return notes

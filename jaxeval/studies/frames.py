@@ -1,6 +1,7 @@
 """Scores with a row for each method, game, seed and checkpoint: from a frame or a CSV file, and back."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 KEYS = ("method", "game")
 _PLACE = (*KEYS, "seed", "checkpoint")
 _OF_A_PAPER = ("std", "num_seeds")
+_COUNTS_TRAINING = re.compile(r"(|global|total|env|train|training|num|time/total)[_/]?(time_?)?steps?")
 _DASHES = ("-", "--", "\N{EN DASH}", "\N{EM DASH}")
 
 
@@ -40,6 +42,11 @@ class Source(NamedTuple):
 
 def source_of(columns: Columns, metric: str | None) -> Source:
     """Reads the column that `metric` names; by default "score", or else the only other one."""
+    counters = [name for name in columns.cells if _COUNTS_TRAINING.fullmatch(name) and name != column_name(metric)]
+    if len(counters) == 1 and "checkpoint" not in columns.cells:
+        columns = columns._replace(
+            cells={"step" if name in counters else name: one for name, one in columns.cells.items()}
+        )
     others = [
         name for name in columns.cells if name not in (*_PLACE, "step", *_OF_A_PAPER) and not name.startswith("unnamed")
     ]
@@ -127,7 +134,7 @@ def _require_one_row_a_step(columns: Columns, rows: np.ndarray, steps: np.ndarra
         first, second = (columns.row_numbers[row] for row in rows[clashes.argmax() :][:2])
         raise BadValue(
             f"The rows {first} and {second} are both of {what}, with the same seed, and with the same checkpoint or "
-            "none. Delete a copy, or distinguish them by the columns seed and checkpoint."
+            "none. Delete a copy, or distinguish them by columns named seed and step."
         )
 
 

@@ -14,7 +14,7 @@ from jaxeval.results.result import Result
 from jaxeval.results.scores import metric_title, sign_of
 from jaxeval.studies.bounds import OF_A_METHOD, Scale, bounds_by_game
 from jaxeval.studies.cells import Cell, cell_of, results_in
-from jaxeval.studies.checkpoints import LAST, Point, are_one, asks_for_best, best_points, last_steps, point_of
+from jaxeval.studies.checkpoints import LAST, Point, are_one, asks_for_best, best_points, choices, last_steps, point_of
 
 SPLITS = ("game", "group", "partner")
 
@@ -145,12 +145,13 @@ class Grid:
         has_steps = any(cell and cell.steps is not None for own in self.cells.values() for cell in own.values())
         if checkpoint is not None and not has_steps and not (isinstance(checkpoint, str) and checkpoint == LAST):
             raise BadValue("The study has no checkpoints. Leave out checkpoint, or name that axis with with_axes.")
-        points = {method: self._points_of(method, checkpoint) for method in methods}
+        everyone = [cell for method in methods for cell in self.cells[method].values() if cell is not None]
+        points = {method: self._points_of(method, checkpoint, everyone) for method in methods}
         if checkpoint is None or (isinstance(checkpoint, slice) and checkpoint.stop is None):
-            self._require_equal_training(methods)
+            self._require_equal_training(methods, everyone)
         return points
 
-    def _points_of(self, method: str, checkpoint: Any) -> dict[str, Point]:
+    def _points_of(self, method: str, checkpoint: Any, everyone: Sequence[Cell]) -> dict[str, Point]:
         cells = {game: cell for game, cell in self.cells[method].items() if cell is not None}
         points, choosing = {}, dict[Any, dict[str, Cell]]()
         for game, cell in cells.items():
@@ -158,7 +159,7 @@ class Grid:
                 choosing.setdefault(self.draw(method, game), {})[game] = cell
                 continue
             with about(method, game):
-                points[game] = point_of(cell, checkpoint, self.draw(method, game))
+                points[game] = point_of(cell, checkpoint, self.draw(method, game), everyone)
         for draw, together in choosing.items():
             if len({self.game_of.get(game, game) for game in together}) > 1 and not self.is_normalized:
                 raise BadValue(
@@ -170,7 +171,7 @@ class Grid:
                 points |= best_points(together, signs, draw)
         return {game: points[game] for game in cells}
 
-    def _require_equal_training(self, methods: Sequence[str]) -> None:
+    def _require_equal_training(self, methods: Sequence[str], everyone: Sequence[Cell]) -> None:
         for game in self.games:
             cells = {method: self.cells[method][game] for method in methods}
             lasts = {
@@ -182,8 +183,7 @@ class Grid:
                 short, long = min(lasts, key=lasts.__getitem__), max(lasts, key=lasts.__getitem__)
                 raise BadValue(
                     f"On {game!r}, {short!r} ends at step {lasts[short]:.12g} and {long!r} at {lasts[long]:.12g}. "
-                    f"Pass a step that both have, such as checkpoint={lasts[short]:.12g}; or checkpoint='last', if "
-                    "that is meant."
+                    f"{choices(everyone)}"
                 )
 
     def _notes_on_likeness(

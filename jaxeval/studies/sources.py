@@ -30,7 +30,10 @@ def grid_of(sources: Sequence[Source], options: Mapping[str, Any]) -> Grid:
 
     metrics = {source.metric for source in sources}
     if len(metrics) > 1:
-        raise BadValue(f"The sources hold {' and '.join(sorted(map(metric_title, metrics)))}. Name one as the metric.")
+        raise BadValue(
+            f"The sources hold {' and '.join(sorted(map(metric_title, metrics)))}. If those are the same thing, rename "
+            "the table's column to score. Else name the one to study as the metric."
+        )
     grid = Grid.of(cells, **{**options, "metric": metrics.pop()})
     if len(sources) == 1 and sources[0].normalized is not None and _leaves_scores_as_they_are(grid):
         grid = _with_scores(grid, sources[0].normalized)

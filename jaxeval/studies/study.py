@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 
 from jaxeval._errors import BadType, BadValue, Refusal
+from jaxeval._io import pages
 from jaxeval._io.rows import frame_columns
 from jaxeval._io.table import SUFFIXES, ShownAsTable, Table
 from jaxeval._tracing.checks import allowing_nans, methods_allow_nans
@@ -179,10 +180,17 @@ class Study(ShownAsTable):
         """Returns a row for each method, game, seed and checkpoint, with its mean return and its normalised score."""
         return frames.frame_of(self._grid)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the study for `load_study`, atomically; or an `.html` page; or its table, as `Table.save` does."""
+    def save(self, path: str | os.PathLike[str], *, checkpoint: Any = None) -> None:
+        """Writes the study, its page or its table, atomically.
+
+        Args:
+            path: `.npz` for `load_study`; `.html` for a page; or `.csv`, `.json`, `.md` or `.tex` for the table.
+            checkpoint: for a page or a table: a step, a slice of steps, "last" or "best".
+        """
+        if pages.is_page(path):
+            return pages.write_page(path, pages.page_of(self, self.table(checkpoint=checkpoint)))
         if Path(path).suffix.lower() in SUFFIXES:
-            return super().save(path)
+            return self.table(checkpoint=checkpoint).save(path)
         files.write(path, self._grid)
 
     @classmethod

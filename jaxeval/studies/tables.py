@@ -120,7 +120,10 @@ def grouped_notes(points: Points, sentences_of: Callable[[Point], Sequence[str]]
         whole = [method for method in points if counts[method] == len(points[method]) > 0]
         parts = [*whole, *(f"{method} on {game}" for method, game in keys if method not in whole)]
         more = f" and {len(parts) - _MOST_NAMED:,} more" if len(parts) > _MOST_NAMED else ""
-        return "every cell" if len(whole) == len(points) else ", ".join(parts[:_MOST_NAMED]) + more
+        lacking = [method for method in points if method not in whole]
+        if len(whole) > _MOST_NAMED >= len(lacking) > 0 and len(parts) == len(whole):
+            return f"all but {', '.join(lacking)}"
+        return "every cell" if not lacking else ", ".join(parts[:_MOST_NAMED]) + more
 
     return [named(keys).join(sentence.rsplit("{}", 1)) for sentence, keys in keys_by_sentence.items()]
 
@@ -130,7 +133,7 @@ def study_notes(grid: Grid, points: Points) -> list[str]:
     steps = grouped_notes(points, on_checkpoints)
     notes = [" ".join([f"Intervals are over {seeds_text(points)}.", *steps * (len(steps) == 1)])]
     if grid.has_one_scale and len(grid.games) > 1 and not grid.trained_apart:
-        notes.append("The aggregate takes seeds with the same label for one trained agent (trained_apart=False).")
+        notes.append("The aggregate treats seeds with the same label as one agent in all games (see trained_apart).")
     notes += _at_most(steps) * (len(steps) > 1)
     notes += _at_most(_on_fewer_seeds(points))
     notes += _at_most(grouped_notes(points, _remarks))
@@ -187,9 +190,8 @@ def _on_fewer_seeds(points: Points) -> list[str]:
         for game, labels in seeds.items():
             if len(labels) < max(len(fullest), usual):
                 lacking = ", ".join(map(repr, [seed for seed in fullest if seed not in labels][:_MOST_NAMED]))
-                notes.append(
-                    f"{method} on {game} has {counted(len(labels), 'seed')}{f', and lacks {lacking}' * bool(lacking)}."
-                )
+                lacking = f", and lacks seed {lacking}" * bool(lacking)
+                notes.append(f"{method} on {game} has {counted(len(labels), 'seed')}{lacking}.")
     return notes
 
 
@@ -197,8 +199,11 @@ def _remarks(point: Point) -> list[str]:
     cell, remarks = point.cell, []
     if cell.seeds is None:
         remarks.append("No axis of seeds, so the interval covers evaluation noise only")
+        remarks += ["Stopped by a rule, so its own interval is from a confidence sequence"] * cell.is_sequential
     elif cell.is_published and len(cell.seeds) > 1:
-        remarks.append("Published mean and deviation, whose seeds an aggregate takes to be normal")
+        remarks.append(
+            "Only a mean and a standard deviation are published, so aggregates assume normally distributed seeds"
+        )
     elif len(cell.seeds) == 1:
         remarks.append("One number gives no interval")
     elif point.scores.counts(point.scores.axis(RUN)):

@@ -157,6 +157,10 @@ class OfSeats(Disturbance):
         return tuple(seat for seat in seats if self.refusals[seat] is None)
 
     @property
+    def _follows_agent(self) -> bool:
+        return self.seats is None
+
+    @property
     def _note(self) -> str | None:
         """What the table of a result says of it."""
         if self.num_players == 1:

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxeval import Env, Outcome, WrappedState, Wrapper
-from jaxeval._errors import BadType
+from jaxeval._errors import BadType, BadValue
 from jaxeval.wrappers import common
 from jaxeval.wrappers.common import Games, Seats
 
@@ -44,6 +44,14 @@ class ObservationNoise(common.OfSeats):
 
     std: Any
     return_bounds = Wrapper.return_bounds
+
+    def _require_observing(self, seat: int, name: str) -> None:
+        """The evaluator calls it for an evaluated agent that acts on the state alone."""
+        if self.seats is None or seat in self.seats:
+            raise BadValue(
+                f"{name} reads the game's state and not its observation, so observation_noise cannot reach it. Disturb "
+                "its actions, as with random_actions; or name the other seats in seats=."
+            )
 
     def reset(self, key: jax.Array) -> WrappedState:
         return self.wrap(self.env.reset(key), jax.random.clone(key))

@@ -74,6 +74,15 @@ def test_a_recurrent_module():
     assert_array_equal(*result.returns)
 
 
+def test_a_module_that_mixes_the_games_of_a_batch_is_refused_and_one_that_samples_is_not():
+    with pytest.raises(ValueError, match="depends on the other games"):
+        je.evaluate(KEY, KUHN, from_torch(nn.LSTM(13, 2), outputs=lambda out: out[0]), kuhn.nash(), num_runs=9)
+    sampling = from_torch(
+        nn.Linear(13, 2), outputs=lambda logits: torch.distributions.Categorical(logits=logits).sample()
+    )
+    assert_array_equal(*(je.evaluate(KEY, KUHN, sampling, kuhn.nash(), num_runs=99).returns for _ in range(2)))
+
+
 def test_a_normal_distribution_beside_a_value_in_double_precision():
     class ActorCritic(nn.Linear):
         def forward(self, obs):

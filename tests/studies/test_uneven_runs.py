@@ -85,7 +85,7 @@ def test_a_folder_that_cannot_be_read_is_named(runs, monkeypatch):
 
 def test_the_table_names_a_cell_with_a_seed_less():
     cells = {"a": [1, 2, 3, 4], "b": {0: 1, 1: 2, 3: 4}}
-    assert "ours on b has 3 seeds, and lacks 2." in str(je.Study({"ours": cells}, bounds=(0, 1)))
+    assert "ours on b has 3 seeds, and lacks seed 2." in str(je.Study({"ours": cells}, bounds=(0, 1)))
 
 
 def test_unequal_training_must_be_asked_for_and_then_shows_everywhere():

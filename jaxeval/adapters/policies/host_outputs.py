@@ -43,7 +43,8 @@ class Choices:
             output = np.hstack(parts) if {len(one) for one in parts} == {count} else output
         values = _numbers(output)
         if values.dtype.kind != "f" and values.shape in (action.shape, (*action.shape, 1)):
-            return logits, values.reshape(action.shape).astype(np.int32)
+            # One that is too large must stay illegal.
+            return logits, np.clip(values.reshape(action.shape).astype(float), -(2**30), 2**30).astype(np.int32)
         size = values.size // count if values.shape[:1] == (count,) else -1
         if self.is_joint and size == sum(self.sizes) != math.prod(self.sizes):
             for axis, part in enumerate(np.split(values.reshape(count, -1), np.cumsum(self.sizes[:-1]), 1)):

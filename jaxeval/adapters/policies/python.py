@@ -14,7 +14,7 @@ import numpy as np
 from flax import struct
 
 from jaxeval import Agent, Decision, TimeStep
-from jaxeval._errors import BadType
+from jaxeval._errors import BadType, BadValue
 from jaxeval._libraries import derives_from
 from jaxeval._tracing import host_calls
 from jaxeval.adapters.policies.agents import AgentOptions, PolicyAgent, checked_options
@@ -23,6 +23,7 @@ from jaxeval.adapters.policies.policy import Gaussian, decide
 
 # These follow the loop's own entries in what a callback is told of each game.
 _STEP, _EPISODE, _SEED, _SEED_OF_THE_RUN, _IS_NEW = range(host_calls.SITE_SIZE, host_calls.SITE_SIZE + 5)
+_REPEATS = 30
 
 
 def from_python(
@@ -31,14 +32,14 @@ def from_python(
     """Makes an agent from `policy(obs)`, which runs on the host and returns logits or an action for each game.
 
     It gets NumPy arrays with a leading axis of games: only those in which it is to move. jaxeval draws from the logits,
-    so the episodes are those of the same policy in JAX. No two threads call it at once.
+    so the episodes are those of the same policy in JAX. No two threads call it at once. The global generators of
+    `random` and NumPy are seeded from the key for each call.
 
     Args:
         policy: a function of a batch of observations; or with `per_run`, a class or another function that makes one.
         per_run: makes an object for each run, by `policy(seed=...)` or, if it takes no seed, `policy()`. That object is
             called for one game, without the leading axis, and keeps its own state. If it has a method `reset`, that is
-            called before its first decision in each episode. The global generators of `random` and NumPy are seeded
-            from the key for each call.
+            called before its first decision in each episode.
         takes_key: whether it takes integer seeds as its first argument, one for each game.
         **options: as for `from_function`. `inputs` runs in JAX, for one game. `call` and `outputs` run on the host,
             with the policy's own arrays.
@@ -77,14 +78,15 @@ def python_agent(host: "HostPolicy", options: AgentOptions) -> Agent:
 
 @dataclasses.dataclass(frozen=True)
 class HostPolicy:
-    """All that runs on the host. `converted` turns the arguments into the policy's own arrays, within `context`."""
+    """All that runs on the host. `converted` makes the policy's own arrays, within `context(seed)`."""
 
     policy: Callable[..., Any]
     name: str
     per_run: bool = False
     takes_key: bool = False
+    keeps_no_state: bool = False
     converted: Callable[[Any], Any] | None = None
-    context: Callable[[], Any] = contextlib.nullcontext
+    context: Callable[[int], Any] = contextlib.nullcontext
     call: Callable[..., Any] | None = None
     outputs: Callable[[Any], Any] | None = None
 
@@ -98,11 +100,15 @@ class HostPolicy:
         found, asked = (jax.tree.map(np.array, memory), found), np.flatnonzero(about[:, host_calls.IS_ASKED])
         with host_calls.ONE_AT_A_TIME:
             play = host_calls.play_of(int(about[0, host_calls.TOKEN]))
-            with play.keeping_failure(), _own_generators() if self.per_run else self.context():
+            with play.keeping_failure(), _own_generators(), self.context(int(about[0, _SEED])):
                 for rows in asked.tolist() if self.per_run else [asked][: len(asked)]:
                     play.require_going_on()
                     given = jax.tree.map(lambda leaf, rows=rows: leaf[rows], (about, memory, inputs))
-                    with self._blamed(play, seat, given[0]):
+                    random.seed(seed := int(np.atleast_2d(given[0])[0, _SEED]))
+                    np.random.seed(seed)
+                    with self._blamed(play, seat, given[0], memory is not None):
+                        if self.keeps_no_state and len(rows) > 1 and (id(self.policy), seat) not in play.objects:
+                            play.objects[id(self.policy), seat] = self._require_games_apart(form, given)
                         policy = self._object(play, (seat, rows), given[0]) if self.per_run else self.policy
                         for whole, part in zip(
                             *map(jax.tree.leaves, (found, self._ask(policy, form, *given))), strict=True
@@ -132,10 +138,28 @@ class HostPolicy:
             form, _as_batch(output) if self.per_run else output, 1 if self.per_run else len(about)
         )
 
+    def _require_games_apart(self, form: Any, given: Any) -> None:
+        """Asks about the last game alone. A policy that draws for itself differs in any case, and goes unchecked."""
+
+        def of_the_last(first: int) -> list[np.ndarray]:
+            found = self._ask(self.policy, form, *jax.tree.map(lambda leaf: leaf[first:], given))
+            return [np.asarray(leaf[-1], float) for leaf in jax.tree.leaves(found)]
+
+        def agree(ours: list[np.ndarray], theirs: list[np.ndarray]) -> bool:
+            scale = max(np.abs(one).max(initial=1e-3, where=np.abs(one) < 1e6) for one in ours)
+            return all(
+                np.allclose(*pair, rtol=0, atol=scale / 50, equal_nan=True) for pair in zip(ours, theirs, strict=True)
+            )
+
+        together = of_the_last(0)
+        if not agree(together, of_the_last(-1)) and all(agree(together, of_the_last(0)) for _ in range(_REPEATS)):
+            raise BadValue(
+                f"What {self.name} gives for one game depends on the other games of its batch. Its first axis must be "
+                "for games: an LSTM or a GRU takes it for time. Give those their memory=, and reorder with call=."
+            )
+
     def _object(self, play: host_calls.Play, place: tuple[int, int], about: np.ndarray) -> Any:
         """A run keeps its place in its batch, and the next run there takes over that entry."""
-        random.seed(int(about[_SEED]))
-        np.random.seed(about[_SEED])
         key = id(self.policy), *place, about[host_calls.LOOP], about[host_calls.PIECE]
         if about[_IS_NEW]:
             takes_seed = "seed" in inspect.signature(self.policy).parameters
@@ -147,16 +171,20 @@ class HostPolicy:
         return own
 
     @contextlib.contextmanager
-    def _blamed(self, play: host_calls.Play, seat: int, about: np.ndarray) -> Iterator[None]:
+    def _blamed(self, play: host_calls.Play, seat: int, about: np.ndarray, has_memory: bool) -> Iterator[None]:
         try:
             yield
         except Exception as error:
             first, *others = np.atleast_2d(about)
             case = int(first[host_calls.CASE])
             case = case if play.cases is None else play.cases[min(case, len(play.cases) - 1)]  # A replay has one.
-            batch = f", in a batch with {len(others):,} other games" * bool(others)
-            where = f"seat {seat} of the case {case!r}, at its step {first[_STEP]} of episode {first[_EPISODE]}"
+            batch = f", in a batch of {len(others) + 1:,} games" * bool(others)
+            where = f"seat {seat}, at its step {first[_STEP]} of episode {first[_EPISODE]}, in the case {case!r}"
             error.add_note(f"jaxeval called the policy {self.name} for {where}{batch}.")
+            if has_memory and self.call is None:
+                error.add_note(
+                    "It was called as policy(memory, obs). For another order, as of torch's cells, use call=."
+                )
             raise
 
 
@@ -180,8 +208,7 @@ class PythonAgent(PolicyAgent):
         host: Any = self.network
         site = host_calls.ANYWHERE if timestep._site_for_python is None else timestep._site
         counters = [0 if one is None else one for one in (timestep.step, timestep.episode)]
-        seed = _seed_of(key) if host.per_run or host.takes_key else 0
-        about = jnp.concatenate([site, jnp.array([*counters, seed], jnp.int32), *[state] * host.per_run])
+        about = jnp.concatenate([site, jnp.array([*counters, _seed_of(key)], jnp.int32), *[state] * host.per_run])
         inputs = timestep.obs if self.inputs is None else self.inputs(timestep)
         inputs = inputs if host.call is None else timestep.replace(_site=None)
 

@@ -1,9 +1,11 @@
 """Agents from PyTorch modules. torch is imported only once one is given."""
 
+import contextlib
 import copy
 import dataclasses
 import hashlib
 import weakref
+from collections.abc import Iterator
 from typing import Any, Unpack
 
 import jax
@@ -50,9 +52,24 @@ def from_torch(module: Any, *, method: str | None = None, **options: Unpack[Agen
     if memory is not None:
         options["memory"] = (lambda seat: without_torch(memory(seat))) if callable(memory) else without_torch(memory)
     policy = own if method is None else getattr(own, method)
-    agent = python_agent(HostPolicy(policy, type(module).__name__, converted=converted, context=torch.no_grad), options)
+    agent = python_agent(
+        HostPolicy(
+            policy, type(module).__name__, keeps_no_state=True, converted=converted, context=_seeded_without_gradients
+        ),
+        options,
+    )
     # As weights, the digest lets a result know its players again in another process.
     return agent.replace(params=np.frombuffer(weights, np.uint16))
+
+
+@contextlib.contextmanager
+def _seeded_without_gradients(seed: int) -> Iterator[None]:
+    """For a module that samples by itself. The generator of the user's own training is put back."""
+    import torch
+
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.default_generator.manual_seed(seed)
+        yield
 
 
 @dataclasses.dataclass(frozen=True)

@@ -29,6 +29,11 @@ class BySeat(Agent):
 
     agents: tuple[Any, ...]
 
+    @property
+    def library_name(self) -> str:
+        names = (getattr(one, "library_name", type(one).__name__) for one in self.agents if one is not None)
+        return " and ".join(dict.fromkeys(names))
+
     def _in_seat(self, seat: int) -> Agent:
         if seat >= len(self.agents) or self.agents[seat] is None:
             seats = [place for place, one in enumerate(self.agents) if one is not None]
