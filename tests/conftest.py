@@ -1,6 +1,8 @@
 """Most tests spend their time compiling small programs, so that is what these settings shorten."""
 
+import collections
 import gc
+import itertools
 import os
 
 import jax
@@ -24,7 +26,10 @@ def pytest_configure(config):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Every sweep is slow. The quick tests of the engine, which leans hardest on JAX, run on the lowest versions."""
+    counts = collections.defaultdict(itertools.count)
     for item in items:
+        if (first := item.get_closest_marker("sweep_after")) and next(counts[item.function]) >= first.args[0]:
+            item.add_marker("sweep")
         if item.get_closest_marker("sweep"):
             item.add_marker("slow")
         if item.path.parent.name == "engine" and not item.get_closest_marker("slow"):

@@ -162,8 +162,8 @@ CASES = {
         lambda: stacked([result()] * 2).with_axes("seed").interval(),
     ),
     "Use result.interval for it": (
-        lambda: result(metrics={"each": RETURNS[..., None]}).table(["each"]),
-        lambda: result(metrics={"each": RETURNS[..., None]}).interval("each"),
+        lambda: result(metrics={"each": RETURNS[..., None, None]}).table(["each"]),
+        lambda: result(metrics={"each": RETURNS[..., None, None]}).interval("each"),
     ),
     "Put an array among its metrics": (
         lambda: je.compare(result(), result(), RETURNS),
@@ -232,7 +232,7 @@ GISTS = {
     "Evaluate it on eval_pool()": ((len(rotated_point.eval_pool()), 1, 1),),
     "starts with predator(target_seat)": "Chaser",
     "result.with_axes('seed')": RETURNS.mean(),
-    "Use result.interval for it": [RETURNS.mean()],
+    "Use result.interval for it": [[RETURNS.mean()]],
     "Put an array among its metrics": 2 * RETURNS.mean(),
     "give stats.bootstrap a tuple of their scores": (),
     "Put runs first": pytest.approx((0.5 + 1.5 + 2.5 + 3) / 12),  # The wins of each of four runs against three.

@@ -7,8 +7,8 @@ from experiments.common import Case, Trial
 
 pytestmark = pytest.mark.usefixtures("optimised")
 QUICK = ("Log-normal", "Paired rare successes", "Seeds evaluated with one key")
-# The whole suite has these too. They take longest, and another case covers the same code.
-LEFT_OUT = (
+# These take longest, and another case covers the same code.
+SWEPT = (
     "Equal agents",
     "of equal agents",
     "100 agents",
@@ -20,12 +20,22 @@ LEFT_OUT = (
     "Optimality",
     "skewed",
     "quarter",
+    "anchor",
+    "ancestors",
+    "Least squares",
+    "two conventions",
+    "IQMs of five games",
 )
+
+
+def marks_of(name):
+    return () if name in QUICK else pytest.mark.sweep if any(word in name for word in SWEPT) else pytest.mark.slow
+
+
 CASES = [
-    pytest.param(case, id=f"{section}: {case.name}", marks=() if case.name in QUICK else pytest.mark.slow)
+    pytest.param(case, id=f"{section}: {case.name}", marks=marks_of(case.name))
     for section, cases in SECTIONS.items()
     for case in cases
-    if not any(word in case.name for word in LEFT_OUT)
 ]
 
 

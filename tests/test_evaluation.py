@@ -191,7 +191,7 @@ assert jaxeval.trajectory.View and jaxeval.envs.kuhn.KuhnPoker and "adapters" in
 for module in pkgutil.walk_packages(jaxeval.__path__, "jaxeval."):
     package, _, name = module.name.rpartition(".")
     if hasattr(importlib.import_module(module.name), "__all__"):
-        assert name in ("ratings", "report", "stats") or sys.modules[package].__getattr__(name), module.name
+        assert name in ("leagues", "ratings", "report", "stats") or sys.modules[package].__getattr__(name), module.name
 assert not xla_bridge.backends_are_initialized()
 assert all(jax.config.values[name] == value for name, value in before.items())
 """

@@ -11,7 +11,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 FINDINGS = {
     "cluster": lambda names: "fast on seen has 4 seeds" in str(names["table"]) and Path("learning.png").exists(),
     "levels": lambda names: names["comparison"].difference.low > 0,  # A table knows nothing of a new goal.
-    "league": lambda names: names["leaderboard"].best_rank[-1] == 5,  # Edges lie on the fewest lines.
+    "league": lambda names: names["leaderboard"].against_anchor.high[-1] < 0,  # Edges lie on the fewest lines.
     "recurrent_checkpoint": lambda names: list(names["partners"]) == ["seed 1", "seed 2", "seed 3"],
     "robustness": lambda names: all(
         fall.select(task=fall.names[-1]).interval().high < 0 for fall in names["falls"].values()
@@ -26,7 +26,9 @@ FINDINGS = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.stem)
-def test_example(path, tmp_path, monkeypatch, capsys):
+def test_example(path, tmp_path, monkeypatch, capsys, request):
+    if path.stem == "stop_early":
+        request.getfixturevalue("optimised")
     monkeypatch.chdir(tmp_path)
     assert FINDINGS[path.stem](runpy.run_path(str(path), run_name="__main__"))
     printed = capsys.readouterr().out

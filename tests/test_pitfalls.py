@@ -95,7 +95,7 @@ def test_working_memory_follows_the_batch_size():
 def test_an_unfinished_episode_shows_as_cut_off():
     result = je.evaluate(KEY, Counter(length=10, bonus=-1.0, max_steps=5), Constant())
     assert (result.returns.item(), result.lengths.item(), result.truncated.item()) == (-5, 5, True)
-    assert "1 of 1 episodes were truncated" in str(result)
+    assert "each up to the time limit" in str(result)
 
 
 def test_a_nan_spoils_its_own_episode_alone_and_visibly():

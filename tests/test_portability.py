@@ -86,6 +86,7 @@ MOST_IN_A_STEP = {
 
 
 @pytest.mark.parametrize("name", GAMES)
+@pytest.mark.sweep_after(3)
 def test_games_lower(name, assert_portable):
     players, history = GAMES[name](), je.HistorySpec(3, "drop_oldest", drop_ratio=0.5)
     options = {"num_episodes": 2, "num_runs": 2, "history": history, "return_history": True}
@@ -147,6 +148,7 @@ def test_a_ppo_update_lowers(assert_portable):
     assert_portable(lambda key: jax.tree.leaves(train(key, env, agent, kuhn.eval_pool(), ppo)))
 
 
+@pytest.mark.sweep
 def test_double_precision_with_a_legacy_key():
     with enable_x64(True):
         key, history = jax.random.PRNGKey(0), je.HistorySpec(100, "drop_oldest")

@@ -40,6 +40,7 @@ def assert_replays(of, *setup, places=((-1, -1),), **options):
         pytest.param(lambda: {"seat": [(0,), (1, 2)]}, marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.sweep_after(2)
 def test_a_replay_has_the_episodes_of_its_run(options, tmp_path):
     options = options() | {"num_runs": 3, "num_episodes": 4}
     setup = KEY, Dice(3 if isinstance(options.get("seat"), list) else 2), Roller("run"), MIXED
@@ -80,6 +81,7 @@ def test_one_seed_of_a_pool_of_agents():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("options", [{"paired": True, "seat": "all"}, {"switching": je.Schedule([6, 6])}])
+@pytest.mark.sweep_after(1)
 def test_a_cross_play(options):
     opponents = kuhn.eval_pool()[:2]
     played = je.cross_play(KEY, KUHN, STRATEGIES, opponents, **SIZES, **options)

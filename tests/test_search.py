@@ -88,7 +88,7 @@ def test_a_negated_metric_finds_the_highest_value_on_the_face_of_the_box():
     assert search(bowl(), metric=lambda result: -result.metrics["first"]).params[0] == 2
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_under_vmap():
     found = jax.vmap(lambda bottom: search(bowl(bottom)).params)(bottoms := np.stack([BOTTOM, -BOTTOM]))
     assert_allclose(found, bottoms, atol=0.01)

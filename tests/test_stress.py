@@ -32,6 +32,7 @@ def test_twenty_kinds_in_one_pool():
 
 
 @pytest.mark.parametrize("count", sampled([50, 1000], 50))
+@pytest.mark.sweep
 def test_many_calls_compile_nothing_and_keep_nothing(count):
     def call(index):
         action = jnp.int32(index % 99)

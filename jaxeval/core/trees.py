@@ -65,10 +65,10 @@ def alike(first: Shapes, second: Shapes) -> bool:
     return True
 
 
-def map_over(function: Callable[[jax.Array], PyTree], indices: jax.Array) -> PyTree:
+def map_over(function: Callable[[PyTree], PyTree], indices: PyTree) -> PyTree:
     """`vmap`, but a lone index adds no axis to the computation, where it would hinder vectorisation."""
-    if len(indices) == 1:
-        return jax.tree.map(lambda leaf: leaf[None], function(indices[0]))
+    if len(jax.tree.leaves(indices)[0]) == 1:
+        return jax.tree.map(lambda leaf: leaf[None], function(take(indices, 0)))
     return jax.vmap(function)(indices)
 
 

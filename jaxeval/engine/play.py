@@ -29,6 +29,8 @@ def play(job: Job, cases: Cases) -> dict[str, Any]:
     if job.calls_python and job.token is None:
         with host_calls.watching(cases.titles) as token:
             return jax.block_until_ready(play(job.replace(token=np.int32(token)), cases))
+    if jax.config.values["jax_disable_jit"]:  # NumPy's arrays would stay so, and cannot be indexed under vmap.
+        job = jax.device_put(job)
     plan = make_plan(job, _most_workers(job))
     fields = play_in_pieces(job, plan) if plan.num_workers else play_as_one_program(job, plan)
     return fields | {"known_metrics": plan.known_metrics}

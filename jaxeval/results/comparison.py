@@ -117,6 +117,9 @@ def compare(
     notes += [f"{names[1]}: {note}" for note in interval_notes(second, population) if note not in notes and second.axes]
     for name, result in zip(names, (first, second), strict=True):
         notes += [f"{name}: {note}" for note in episode_notes(result)]
+    are_cut = [bool(np.all(np.asarray(result.truncated))) for result in (first, second)]
+    if are_cut[0] != are_cut[1]:
+        notes.append(f"{names[are_cut[1]]}: all episodes were truncated, and count with their return so far.")
     if stopping is not None and stopping.reason == "difference" and stopping.metric == metric:
         is_ahead = bool(rows.overall(difference).estimate > 0)
         notes.append(f"{names[not is_ahead]} has the higher {metric_title(metric)}.")

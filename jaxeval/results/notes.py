@@ -43,11 +43,12 @@ def interval_notes(result: ResultFields, population: bool = False) -> list[str]:
 
 
 def _unit_notes(result: ResultFields, population: bool) -> list[str]:
+    mean = "Mean per episode" + ", each up to the time limit" * bool(np.all(np.asarray(result.truncated)))
     if num_units(result) == 1 and not population:
-        return [f"Mean per episode. With one {result.unit} there is no interval: evaluate more {result.unit}s."]
+        return [f"{mean}. With one {result.unit} there is no interval: evaluate more {result.unit}s."]
     is_pool = result.cases.noun == "agent"
     scope = "" if SEED in result.axes else " They cover evaluation noise, not variation between training seeds."
-    notes = [f"Mean per episode, with intervals over {unit_text(result, population)}.{scope}"]
+    notes = [f"{mean}, with intervals over {unit_text(result, population)}.{scope}"]
     if is_pool and SEED not in result.axes:
         notes.append("If the agents are training seeds, call result.with_axes('seed').")
     if seeds_share_key(result):
@@ -112,7 +113,7 @@ def episode_notes(result: ResultFields, further_metrics: Mapping[str, Any] | Non
             notes.append(
                 f"The game's return_bounds are wrong and go unused: {share(outside)} broke them. {first(outside)}."
             )
-    if truncated.any() and not truncated.all():  # Else that is how this game ends.
+    if truncated.any() and not truncated.all():  # Else the first note says so.
         notes.append(f"{share(truncated)} were truncated, and count with their return so far.")
     if invalid.any():
         cause = "" if faults is None else " " + describe_fault(*np.asarray(faults)[np.asarray(invalid).any(-1)][0])

@@ -16,6 +16,7 @@ NUM_RUNS = 16
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["kuhn_poker", "leduc_holdem", "tic_tac_toe"])
+@pytest.mark.sweep_after(1)
 def test_pgx(name):
     results, starters = zip(*compare_pgx(name, NUM_RUNS), strict=True)
     assert not any(result.truncated for result in results)
@@ -51,20 +52,21 @@ def test_pgx_seats_mean_who_moves_first():
         ("MPE_simple_speaker_listener_v4", {}, 26),
     ],
 )
+@pytest.mark.sweep_after(1)
 def test_jaxmarl(name, options, length):
     env = from_jaxmarl(name, **options)
     assert {int(result.lengths) for result in compare_jaxmarl(env, 8)} == {length} == {env.max_steps}
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.sweep
 def test_hanabi():
     for result in compare_jaxmarl(from_jaxmarl("hanabi", shuffle_player_order=True), NUM_RUNS, lambda *step: True):
         assert result.lengths == result.trajectory.valid.sum() // 2
         assert not result.trajectory.legal_actions[0][0, -1]  # Only a waiting player may pass.
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_the_riddle_can_be_decided_on_its_last_step():
     results = compare_jaxmarl(from_jaxmarl("switch_riddle"), 64, sweep.told)
     assert {bool(result.truncated) for result in results if result.lengths == 6} == {True, False}
@@ -72,6 +74,7 @@ def test_the_riddle_can_be_decided_on_its_last_step():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "num_runs"), [("CartPole-v1", 64), ("Pendulum-v1", 4)])
+@pytest.mark.sweep_after(1)
 def test_gymnax(name, num_runs):
     results = compare_gymnax(name, num_runs, max_steps_in_episode=20)
     for result in results:
@@ -81,7 +84,7 @@ def test_gymnax(name, num_runs):
     assert on_the_last_step == ({True, False} if name == "CartPole-v1" else {True})
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_a_gymnax_bandit():
     env = from_gymnax("BernoulliBandit-misc")
     result = je.evaluate(KEY, env, from_function(lambda obs: 0), num_runs=2000)

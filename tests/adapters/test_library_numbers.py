@@ -144,6 +144,7 @@ def test_max_steps_overrules_braxs_episode_length():
     assert (result.lengths.item(), result.truncated.item(), game.episode_length) == (20, True, 10)
 
 
+@pytest.mark.sweep
 def test_playground():
     playground = pytest.importorskip("mujoco_playground")
     compare_playground("PendulumSwingup", 2, episode_length=8, action_repeat=2)
@@ -183,7 +184,7 @@ def test_named_winners_decide_wins_and_ratings():
     assert played.ratings(num_replicates=2).rank.tolist() == [1, 2]
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_smax_tells_each_side_whether_it_has_won():
     env = from_jaxmarl("SMAX", num_allies=1, num_enemies=1, map_width=4, map_height=4)
     last_legal = from_function(
@@ -228,6 +229,7 @@ class FourActions(Counter):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["listed", "shifted", "binomial"])
+@pytest.mark.sweep_after(1)
 def test_any_distribution_is_sampled_given_a_legal_action(name, tfp):
     kinds, chances = tfp.distributions, np.float32([0.1, 0.3, 0.6])
     make, expected = {

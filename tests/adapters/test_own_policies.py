@@ -86,7 +86,6 @@ def jaxmarl_loop(game, network, weights, available, keys):
     return rewards.sum(0), played.sum()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "options", "masks"),
     [
@@ -94,6 +93,7 @@ def jaxmarl_loop(game, network, weights, available, keys):
         ("HeuristicEnemySMAX", {"num_allies": 2, "num_enemies": 2, "max_steps": 30}, "get_avail_actions"),
     ],
 )
+@pytest.mark.sweep
 def test_jaxmarls_recurrent_actor_critic(name, options, masks):
     env = adapters.from_jaxmarl(name, **options)
     network, weights = actor_critic(env, 0)
@@ -108,7 +108,7 @@ def test_jaxmarls_recurrent_actor_critic(name, options, masks):
     assert len(set(lengths.tolist())) > 2
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_two_agents_and_a_stranger():
     env = adapters.from_jaxmarl("MPE_simple_spread_v3")
     (network, ours), (_, theirs) = actor_critic(env, 0), actor_critic(env, 1)
@@ -133,7 +133,7 @@ class MetaLearner(nn.Module):
         return distrax.Categorical(nn.Dense(6)(features)[None]), nn.Dense(1)(features), state
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_a_meta_learner_over_a_thousand_rule_sets():
     import xminigrid
     from xminigrid.benchmarks import Benchmark
@@ -184,7 +184,7 @@ def test_a_meta_learner_over_a_thousand_rule_sets():
     assert returns.any()
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_a_squashed_gaussian_on_brax():
     from brax import envs
 
@@ -208,6 +208,7 @@ def test_a_squashed_gaussian_on_brax():
     np.testing.assert_array_equal(result.truncated.ravel(), truncated)
 
 
+@pytest.mark.sweep
 def test_an_equinox_policy_on_jumanji():
     import jumanji
 

@@ -72,6 +72,7 @@ class Dice:
 @pytest.mark.parametrize(
     "options", [{}, {"batch_size": 7}, {"driver": "streaming", "batch_size": 16}, {"progress": True}]
 )
+@pytest.mark.sweep_after(2)
 def test_it_plays_the_episodes_of_its_twin_and_is_asked_once_for_each_move(options):
     rows, sizes = [], {"seat": "all", "num_runs": 30, "num_episodes": 2}
 
@@ -103,6 +104,7 @@ def test_it_plays_the_episodes_of_its_twin_and_is_asked_once_for_each_move(optio
         (recurrent, {"memory": lambda seat: np.float32([seat, 0]), "steps_off_turn": False}),
     ],
 )
+@pytest.mark.sweep_after(3)
 def test_the_options_mean_the_same(policy, options):
     pool = [adapter(policy, **options) for adapter in (from_python, from_function)]
     result = je.evaluate(KEY, KUHN, kuhn.nash(), pool, seat="all", num_runs=50, num_episodes=4, share_randomness=True)
@@ -127,6 +129,7 @@ def test_any_action_space(space, output):
 
 
 @pytest.mark.parametrize("options", [{}, {"batch_size": 3}, {"driver": "streaming", "batch_size": 2}])
+@pytest.mark.sweep_after(2)
 def test_each_run_and_seat_has_an_object_of_its_own(options):
     agent = from_python(Tally, per_run=True)
     result = je.evaluate(KEY, Echo(), agent, [agent, Constant(1)], seat="all", num_runs=5, num_episodes=2, **options)
@@ -227,7 +230,9 @@ def test_nan_makes_the_episode_invalid():
     assert "(opponent diverged), run 0, episode 0. On step 1, seat 1" in str(result)
 
 
-def test_ctrl_c_stops_a_slow_policy():
+def test_ctrl_c_stops_a_slow_policy(request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background ignores it.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     calls = []
 
     def slow(obs):

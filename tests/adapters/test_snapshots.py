@@ -59,7 +59,7 @@ def test_a_librarys_own_jit_keeps_no_old_game():
     assert rewards == [1, 2]
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_games_of_brax_with_other_physics_are_one_kind():
     from brax import envs
 

@@ -84,7 +84,7 @@ def test_a_kill_on_the_last_step_of_smax_terminates():
     assert endings == [TERMINATED, (False, False), TERMINATED, TRUNCATED]
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_mabrax_ends_at_its_episode_length_without_a_reset():
     pytest.importorskip("brax")
     with pytest.warns(DeprecationWarning, match="MABrax"):

@@ -97,7 +97,7 @@ def test_a_policy_reads_the_encoding_of_its_choice():
         je.evaluate(KEY, other, choosing.replace(sees_state=False), "self")
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_the_command_line_brings_the_dynamics_of_2019(tmp_path, capsys):
     main(
         ["run", "overcooked", "--agent", "still", "--pool", "Human_Proxy", "--runs", "8", "--out", f"{tmp_path}/r.npz"]

@@ -44,7 +44,7 @@ def test_the_shipped_chef_learns_its_partners_dish():
     assert je.stats.adaptation_gain(result.curves("success")).low > 0
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_the_shipped_predator_beats_standing_still():
     agent, env = baselines.pretrained("predator-prey-pace"), predator_prey.PredatorPrey()
     assert je.evaluate(KEY, env, agent, predator_prey.eval_pool(), num_episodes=5, num_runs=10).interval().low > -5.01

@@ -22,7 +22,7 @@ def respond(opponents, env=GAME, **options):
     return best_responses(KEY, env, start, opponents, SETTINGS, num_runs=40_000, **options)
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_each_member_of_a_mixed_pool_gets_its_own_response():
     pool = {"timid": kuhn.opponent(0, 0), "coin": je.RandomAgent(), "bold": kuhn.opponent(1, 1)}
     found = respond(pool)
@@ -33,7 +33,7 @@ def test_each_member_of_a_mixed_pool_gets_its_own_response():
     assert found.log["reward"].shape == (3, 400)
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_against_one_agent_it_bounds_the_exploitability():
     agent = kuhn.opponent(0.9, 0.1, 0.7)
     found = respond(agent, seat="all")

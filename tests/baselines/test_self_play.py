@@ -57,6 +57,7 @@ def test_self_play_learns_both_seats():
     assert np.mean(np.asarray(scores(agent).returns)) > 0.9  # Chance is 1/9.
 
 
+@pytest.mark.sweep
 def test_a_sweep_over_keys_agents_and_games():
     def one(key, agent, bonus):
         return trained(key, [GAMES[0].replace(bonus=bonus), GAMES[1]], agent, evaluation=scores, evaluate_every=10)
@@ -139,6 +140,7 @@ print([je.evaluate(jax.random.key(0), env, *pair, num_runs=8).returns.tolist() f
 """
 
 
+@pytest.mark.sweep
 def test_the_shipped_cook_plays_the_same_in_a_new_process(tmp_path):
     agent = pretrained("overcooked-self-play")
     returns = je.evaluate(KEY, overcooked.Overcooked.from_layout("cramped_room"), agent, agent, num_runs=8).returns

@@ -74,7 +74,7 @@ def unbroken():
     return train(KEY, GAME, pace(), POOL, SETTINGS)
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_agents_with_a_past_learn_to_adapt(unbroken):
     recurrent = train(KEY, GAME, RecurrentGeneralist.create(KEY, GAME, widths=(16,), state_size=8), POOL, SETTINGS)
     for trained in (unbroken, recurrent):
@@ -171,6 +171,7 @@ def test_a_training_meets_its_opponents_as_they_are_now():
         lambda env: RecurrentGeneralist.create(KEY, env, widths=(8,), state_size=4),
     ],
 )
+@pytest.mark.sweep_after(1)
 def test_one_pass_over_a_run_gives_what_the_agent_computed_while_acting(make):
     env, settings = kuhn.KuhnPoker(), PPO(1, num_episodes=9, num_runs=2, discount=1, gae_lambda=1)
     agent = shaken(lambda: make(env))
@@ -269,7 +270,7 @@ def test_other_rates_compile_nothing(unbroken):
     assert other.log[0]["value_loss"] != unbroken.log[0]["value_loss"]
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_a_sweep_equals_separate_calls_and_a_spoilt_training_is_nan():
     # With a high rate, rounding soon tips some ReLU the other way, and two trainings drift apart.
     sound = dataclasses.replace(SETTINGS, learning_rate=1e-4), dataclasses.replace(SETTINGS, **OTHER_RATES)

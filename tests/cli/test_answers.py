@@ -52,6 +52,7 @@ def test_the_worst_opponent_stands_beside_the_pool(tmp_path):
     assert_allclose(float(usual["return"]), kuhn.expected_return(agent, kuhn.eval_pool()).mean(), atol=0.03)
 
 
+@pytest.mark.sweep
 def test_the_hardest_push_topples_a_random_pole_soonest(tmp_path):
     rows = rows_of("worst gymnax:CartPole-v1 --runs 200 --generations 10 --vary Force-Mag=1:30", tmp_path)
     assert float(rows[0]["force_mag"]) > 25

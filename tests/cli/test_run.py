@@ -76,6 +76,7 @@ def test_bad_flags(arguments, message, capsys):
 @pytest.mark.parametrize(
     ("suite", "value", "tolerance"), [("po-overcooked", 10.51, 0.4), ("predator-prey", -2.19, 0.2)]
 )
+@pytest.mark.sweep
 def test_the_other_games_of_pace(suite, value, tolerance, capsys):
     main(["run", suite, "--runs", "30"])
     assert float(mean_row(capsys.readouterr().out)[1]) == pytest.approx(value, abs=tolerance)
@@ -90,7 +91,7 @@ def test_watch_shows_an_episode_of_the_run(tmp_path, capsys):
     assert printed.endswith(f"opponent 3: return {je.load_result(tmp_path / 'a.npz').returns[3, 2, 4]:g}\n")
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_overcooked_is_a_benchmark_at_once(capsys):
     main(["run", "overcooked", "--layout", "forced_coordination", "--runs", "3"])
     printed = capsys.readouterr().out

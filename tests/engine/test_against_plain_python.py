@@ -128,6 +128,7 @@ def last_memory(step):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("seed", "driver"), [(seed, "streaming" if seed < 4 else "lockstep") for seed in range(10)])
+@pytest.mark.sweep_after(6)
 def test_generated_protocol(seed, driver):
     rng = np.random.default_rng(seed)
     num_players = 1 + (seed + 1) % 3

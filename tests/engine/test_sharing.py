@@ -63,6 +63,7 @@ def test_each_case_gets_its_own_agents_in_its_own_seat():
     ],
     ids=["seats", "teams", "an agent that remembers, in pieces"],
 )
+@pytest.mark.sweep_after(1)
 def test_sharing_changes_nothing(agent, seat, options, loops, monkeypatch):
     pool = [Constant(1), CoinFlipper(), Counting("run"), Constant(7), Peeker(), Constant(3)]
 

@@ -80,6 +80,7 @@ def test_walking_away_earns_the_least():
     ],
 )
 @pytest.mark.slow
+@pytest.mark.sweep_after(4)
 def test_random_play_stays_within_finite_bounds(make):
     env = make()
     result = je.evaluate(KEY, env, je.RandomAgent(), "self" if env.num_players > 1 else None, num_runs=500)

@@ -48,7 +48,7 @@ def test_the_rotated_point_table():
     np.testing.assert_allclose(je.evaluate(KEY, pool, rotated_point.informed()).returns, 5.5, atol=1e-4)
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_tasks_can_share_their_starts():
     pool = rotated_point.train_pool()
     result = je.evaluate(KEY, pool, rotated_point.blind(), num_runs=2000, share_randomness=True, record=True)
@@ -65,7 +65,7 @@ def test_walking_straight_to_each_of_garages_goals():
     np.testing.assert_allclose(result.returns, -33.5, atol=1e-3)
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_contracts():
     assert check_env(point.random_pool(KEY, 2) + rotated_point.train_pool()) is None
 

@@ -140,7 +140,7 @@ def test_ratings_are_drawn_by_step():
     board = league(FEW).ratings(anchor="v0")
     ax = je.report.plot_ratings(board, {"v60": 6, "v20": 2, "v40": 4}, ax=Figure().subplots())
     assert_allclose(ax.lines[0].get_xydata().T, [[2, 4, 6], board.rating.estimate[1:]])
-    assert [text.get_text() for text in ax.texts] == ["v0"]
+    assert [text.get_text() for text in ax.texts] == ["v0", "95% intervals over 40 deals"]
 
 
 @pytest.mark.slow

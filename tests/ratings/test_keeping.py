@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxeval as je
 from jaxeval.cli import main
-from jaxeval.engine import tuning
+from jaxeval.engine import league_jobs
 from jaxeval.leagues.players import Players
 from tests.fakes import Constant, after_an_upgrade
 from tests.ratings.test_growing import AGENTS, DUEL, FEW, assert_same, league
@@ -63,7 +63,7 @@ def test_an_interrupted_league_goes_on(num_runs_before, file, monkeypatch):
                 raise KeyboardInterrupt
             yield positions, block
 
-    monkeypatch.setattr(tuning, "MOST_PAIRS_IN_A_LEAGUE_JOB", 13)
+    monkeypatch.setattr(league_jobs, "_pairs_in_a_job", lambda job, num_pairs: 13)
     monkeypatch.setattr(Players, "play", interrupted)
     with pytest.raises(KeyboardInterrupt, match="resumes from there"):
         league(agents, file=file)
@@ -74,6 +74,7 @@ def test_an_interrupted_league_goes_on(num_runs_before, file, monkeypatch):
     assert_same(je.load_cross_play(file), finished)
 
 
+@pytest.mark.sweep
 def test_a_killed_league_goes_on(file):
     names = [f"v{index}" for index in range(1, 10)]
     process = start(file, " ".join(names), 60)
@@ -109,6 +110,7 @@ def test_a_league_with_invalid_games_is_mended_by_select():
     assert_array_equal(played.select(list(FEW)).ratings().rating.estimate, league(FEW).ratings().rating.estimate)
 
 
+@pytest.mark.sweep
 def test_a_retired_agent_keeps_its_games_while_the_others_play_more(file):
     before = league(FEW, file=file)
     active = only("v0", "v40", "v60", "v70")
@@ -149,6 +151,7 @@ def test_select_keeps_the_rows_of_a_cross_play():
     assert_array_equal(against_others.select(["v60"]).row("v60").returns, against_others.row("v60").returns)
 
 
+@pytest.mark.sweep
 def test_the_command_retires_an_agent(file, capsys):
     main(f"league kuhn nash random thompson --runs 20 --episodes 1 --out {file}".split())
     main(f"league kuhn nash random best-fixed --runs 30 --anchor thompson --out {file}".split())

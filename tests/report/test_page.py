@@ -85,9 +85,9 @@ def test_a_result_with_its_numbers_names_and_chances(opened, tmp_path):
 
 
 def test_the_worst_episode_of_a_command_can_be_watched(opened, tmp_path, capsys):
-    main(["run", "overcooked", "--agent", "greedy", "--pool", "greedy", "--runs", "9", "--out", f"{tmp_path}/a.html"])
+    main(["run", "overcooked", "--agent", "random", "--pool", "greedy", "--runs", "9", "--out", f"{tmp_path}/a.html"])
     env, cook = overcooked.Overcooked.from_layout("cramped_room"), overcooked.GreedyHuman()
-    returns = np.sort(je.evaluate(KEY, env, cook, [cook], num_runs=9).returns.ravel())
+    returns = np.sort(je.evaluate(KEY, env, je.RandomAgent(), [cook], num_runs=9).returns.ravel())
     page = opened(tmp_path / "a.html")
     picture, slider, counter = (page.locator(f".player {one}") for one in ("img", "input", "output"))
     assert (tmp_path / "a.html").stat().st_size < 2e6

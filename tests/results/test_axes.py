@@ -180,7 +180,7 @@ def test_the_agents_of_a_pool_can_be_the_seeds():
     for result in (alone.with_axes("seed"), crossed.with_axes("seed")):
         assert result.axis_labels == {"seed": ("s1", "s2", "s3")}
         assert (result.interval().low, result.interval().high) == pytest.approx((2 - 2.484, 2 + 2.484), abs=1e-3)
-        assert "about the training method" in str(result)
+        assert "over 3 seeds" in str(result)
         assert "share a key" not in str(result)
     assert_array_equal(result.select(seed="s2").seat_returns, crossed.row("s2").seat_returns)
 

@@ -98,7 +98,7 @@ def test_a_comparison_says_whose_episodes_were_cut_short():
     whole = result_of(np.ones((2, 3, 1)))
     notes = je.compare(whole, whole.replace(truncated=np.ones((2, 3, 1), bool)), names=("a", "b")).table().notes
     assert [note for note in notes if "truncated" in note] == [
-        "b: 6 of 6 episodes were truncated, and count as they stood."
+        "b: all episodes were truncated, and count with their return so far."
     ]
 
 

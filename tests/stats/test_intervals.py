@@ -78,7 +78,7 @@ def test_a_large_offset():
     assert interval.high - 30_001 == pytest.approx(scipy.stats.t.ppf(0.975, 2) / np.sqrt(3), abs=2e-3)
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_a_hundred_million_episodes(optimised):
     count = 10**8
     samples = jax.jit(lambda: 30_000 + (jnp.arange(count) % 4).astype(jnp.float32))()

@@ -73,8 +73,8 @@ def test_seeds_with_one_label_are_one_agent_in_any_order():
     assert str(reordered.aggregate()["ours"]) == str(together.aggregate()["ours"])
     widths = [one.high - one.low for one in (study.aggregate("mean")["ours"] for study in (together, apart))]
     assert widths[1] < widths[0] / 8**0.5
-    assert "count as one trained agent" in str(together)
-    assert "trained apart" in str(apart)
+    assert "as one agent in all games" in str(together)
+    assert "as one agent" not in str(apart)
 
 
 def test_an_aggregate_allows_for_a_cell_whose_seeds_tie():
@@ -109,7 +109,7 @@ def test_an_iqm_over_games_or_over_partners():
         study = je.Study(cells, by=by, bounds=(0, 1))
         assert study.aggregate()["ours"].estimate == pytest.approx(scipy.stats.trim_mean(scores, 0.25, None), rel=1e-5)
         assert study.table().columns[0].header == by
-    assert "over seeds and partners" in str(study)
+    assert "6 partners" in str(study)
 
 
 def test_a_response_that_is_beaten_is_named():

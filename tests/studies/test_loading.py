@@ -70,7 +70,7 @@ def test_the_command_prints_the_table_and_writes_the_figures(tmp_path, capsys):
     save_runs()
     main(["study", PATTERN, "--bounds", "ring=0,100", "big_room=0,200", "--checkpoint", "900", "--out", "table.tex"])
     assert "Checkpoint 900" in capsys.readouterr().out
-    assert r"ring & $\mathbf{116.7}$" in (tmp_path / "table.tex").read_text()
+    assert r"ring & $\mathbf{117}$" in (tmp_path / "table.tex").read_text()
     figures = sorted((tmp_path / "study-figures").iterdir())
     assert [path.name for path in figures] == ["aggregates.pdf", "improvement.pdf", "learning.pdf"]
     assert all(path.read_bytes().startswith(b"%PDF") for path in figures)

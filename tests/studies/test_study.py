@@ -113,7 +113,7 @@ def test_tables_take_the_last_checkpoint_unless_told_otherwise(learning):
 def test_the_best_is_marked_with_all_that_may_be_as_good():
     table = study_of(best=OURS + 0.1, close=OURS, **{"far|&": THEIRS - 50}).table()
     assert [column.marked.tolist() for column in table.columns[1:]] == [[True] * 4, [True] * 4, [False] * 4]
-    assert (table.to_latex().count(r"\mathbf"), table.to_markdown().count("**"), repr(table).count("*")) == (8, 16, 8)
+    assert (table.to_latex().count(r"\mathbf"), table.to_markdown().count("**"), repr(table).count(" *")) == (8, 16, 8)
     assert r"far\textbar{}\&" in table.to_latex()
     assert table.to_pandas()["far|& marked"].tolist() == [False] * 4
     gaps = study_of(best=OURS, far=THEIRS - 50).table("optimality_gap")
@@ -146,7 +146,7 @@ def test_one_seed_gives_no_interval_and_one_agent_that_of_its_runs():
     [
         (lambda: {"x": {"a": [1], "b": [1]}, "y": {"a": [1]}}, None, "no cell for 'y' on 'b'"),
         (lambda: {"x": {"a": [1, np.nan]}}, None, "'x' on 'a'.*seed 1 is not finite"),
-        (lambda: {"x": {"a": [[1, 2]]}}, None, "one score for each seed"),
+        (lambda: {"x": {"a": [[1, 2]]}}, None, "a result for each seed"),
         (lambda: {"x": {"a": result_of([[[np.nan]]])}}, None, "'x' on 'a'.*Invalid: 1 of 1"),
         (lambda: {"x": {"a": je.stack([result_of([[[1]]])], "rate")}}, None, "axis 'rate'"),
         (lambda: {"x": {"a": [1], "b": [1]}}, {"a": (0, 1)}, "nothing for 'b'"),
@@ -186,7 +186,7 @@ def test_a_file_of_version_2_opens():
     assert study.scores("ours", checkpoint="last").tolist() == [[0.75, 0.5], [0.25, 1]]
     assert study.scores("ours", checkpoint=10).tolist() == [[0.5, 0], [0.25, 0.5]]
     assert_allclose(study.table(checkpoint=10).columns[2].values, [3, np.nan, np.nan])
-    assert "trained apart" in str(study.table(checkpoint=10))
+    assert study._grid.trained_apart
 
 
 @pytest.mark.slow

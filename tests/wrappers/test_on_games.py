@@ -55,6 +55,7 @@ def shown(step):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", sampled(GAMES, "kuhn", "point", "jaxmarl"))
+@pytest.mark.sweep_after(1)
 def test_strength_0_gives_the_bare_episodes_and_more_gives_others(name):
     make, expected = GAMES[name]
     if name == "playground":
@@ -79,7 +80,7 @@ def test_strength_0_gives_the_bare_episodes_and_more_gives_others(name):
     assert not np.allclose(numbers(swept, 1), numbers(bare, 0), atol=1e-2)
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_a_partner_that_reads_the_state_still_cooks():
     env = wrappers.sticky_actions(overcooked.Overcooked.from_layout("cramped_room", horizon=100), 0.1)
     je.testing.check_env(env, num_runs=2)

@@ -73,12 +73,14 @@ def test_six_parameter_opponents_use_all_six():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("thompson", "value", "error"), [(False, 0.0559, 0.0001), (True, 0.0320, 0.0002)])
+@pytest.mark.sweep_after(1)
 def test_bayesian_agents(thompson, value, error, optimised):
     assert_matches(bayesian_means(thompson), value, error)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seat", range(2))
+@pytest.mark.sweep_after(1)
 def test_thompson_sampling_finds_the_best_response_in_either_seat(seat):
     pool = je.Pool.stacked(kuhn.opponent(np.array([0.05, 0.9]), np.array([0.95, 0.1])))
     agent = kuhn.BayesianAgent(thompson=True)  # The greedy one may stop bluffing, and with that stop learning.

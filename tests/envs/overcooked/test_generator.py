@@ -22,7 +22,7 @@ def first_state(step):
     return step.state.kitchen
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_a_new_kitchen_each_episode_follows_the_schedule():
     orders = {"generate_all_orders": {"n": 3}, "generate_bonus_orders": {"min_size": 1}, "cook_time": 5}
     game = oc.generate((6, 5), feature_types="PODST", schedule=growing, horizon=150, **orders)

@@ -53,7 +53,7 @@ def test_auto_unstuck_steps_onto_free_floor():
     assert_distribution(draws(GreedyHuman(), start, memory=4 * start.cells), np.eye(6)[[S, W]].sum(0))
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_cooks_serve_in_every_classic_kitchen_and_seat(optimised):
     pool = oc.eval_pool()
     assert len(pool.kinds) == 1
@@ -78,7 +78,7 @@ def test_cooks_serve_in_every_classic_kitchen_and_seat(optimised):
     assert share["server"] < 0.1 < 0.5 < share["filler"]
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_the_training_cooks_serve_and_are_not_the_test_cooks():
     kitchens = [padded(name) for name in oc.LAYOUTS[:5] for _ in oc.train_pool()]
     assert je.evaluate(KEY, kitchens, Cook(), [*oc.train_pool()] * 5).returns.min() >= 20

@@ -70,7 +70,7 @@ def test_yardsticks_match_the_reference_in_detail(ego, yardsticks):
             assert_matches(samples.mean(0), expected[name], error)
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_check_env_in_double_precision():
     with enable_x64(True):
         check_env(pp.PredatorPrey(shuffle=True, collide=True), num_runs=1)
@@ -101,7 +101,7 @@ def switching():
     return jax.device_get(result)
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_the_preys_change_paths_with_the_line_up(switching):
     assert switching.opponents[:, 0].tolist() == [[0, 0, 1, 1, 1, 1], [1, 1, 0, 0, 0, 0]]
     # Late in an episode, the first line-up patrols the right and top sides, and the second the left and bottom ones.
