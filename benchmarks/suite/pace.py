@@ -31,8 +31,8 @@ def share_of_the_product_rate(game, env, pool, num_episodes, decisions):
     require_close("The product", product[0, 0], side, 0)
     require_close("The longest episode", result.lengths.max((0, 1)).mean(), decisions, 0)
     require_close("The number of invalid episodes", result.invalid.sum(), 0, 0)
-    # A record is encoded between each two decisions, and every slot of the episode at its end.
-    executed = result.returns.size * operations(agent, decisions, decisions - 1 + env.max_steps + 1)
+    # Each step encodes one record, and the end of an episode its last two.
+    executed = result.returns.size * operations(agent, decisions, env.max_steps + 2)
     return f"{(executed / times[0]) / (2 * side**3 / times[1]):.0%}"
 
 

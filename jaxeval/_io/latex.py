@@ -81,9 +81,8 @@ def _lines_of(name: str) -> list[str]:
 
 
 def _width(column: Cells) -> float:
-    widths = [
-        len(line) for name in (column.header, *column.texts * (not column.is_numeric)) for line in _lines_of(name)
-    ]  # type: ignore[operator]
+    names = [column.header] if column.is_numeric else [column.header, *column.texts]
+    widths = [len(line) for name in names for line in _lines_of(name)]
     if column.is_numeric:
         for figure, _, small in (text.partition(r"\scriptsize") for text in column.texts):
             figure, small = (re.sub(r"\\mathbf|[${}]", "", one).replace(r"\pm", "+ ") for one in (figure, small))

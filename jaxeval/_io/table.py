@@ -53,8 +53,8 @@ class Column:
         return cls(header, np.asarray(interval.estimate), np.asarray(interval.low), np.asarray(interval.high), marked)
 
     def part(self, rows: slice) -> "Column":
-        optional = (None if values is None else values[rows] for values in (self.low, self.high, self.marked))
-        return Column(self.header, self.values[rows], *optional, self.shown_as)
+        low, high, marked = (None if values is None else values[rows] for values in (self.low, self.high, self.marked))
+        return Column(self.header, self.values[rows], low, high, marked, self.shown_as)
 
 
 class _Look(NamedTuple):
@@ -313,7 +313,7 @@ def _figures(column: Column, rows: np.ndarray, styles: Sequence[str], look: _Loo
 
 
 def _number_style(column: Column, digits: int | None) -> str:
-    """Returns one format for a column: two digits of the usual interval's width, and one of the narrowest's half.
+    """Returns one format for a column: two digits of the usual interval's width, and one of the narrowest's.
 
     Without intervals, the largest number gets four digits.
     """
@@ -323,7 +323,7 @@ def _number_style(column: Column, digits: int | None) -> str:
         return "z.4e"
     widths = np.zeros(0) if column.low is None or column.high is None else np.asarray(column.high - column.low)
     if digits is None and (widths := widths[np.isfinite(widths) & (widths > 0)]).size:
-        usual, narrowest = (math.ceil(math.log10(width)) - 1 for width in (np.median(widths), widths.min() / 2))
+        usual, narrowest = (math.ceil(math.log10(width)) - 1 for width in (np.median(widths), widths.min()))
         digits = min(max(1 - usual, -narrowest, 0), max(3 - usual, 0), 7)
     return f"z.{max(3 - math.floor(math.log10(max(largest, 0.1))), 1) if digits is None else digits}f"
 

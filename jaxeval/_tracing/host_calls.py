@@ -67,7 +67,7 @@ def play_of(token: int) -> Play:
     """Nothing tells when a play under the user's `jit` is over, so the latest few are kept."""
     if token in _watched:
         return _watched[token]
-    _unwatched[token] = _unwatched.pop(token, None) or Play()
+    _unwatched[token] = _unwatched.pop(token, Play())
     if len(_unwatched) > _MOST_UNWATCHED:
         del _unwatched[next(iter(_unwatched))]
     return _unwatched[token]

@@ -73,7 +73,7 @@ class HumanClone(Agent):
         state, seat = timestep.state, timestep.seat
         if not isinstance(state, OvercookedState):
             raise BadType(f"A clone of people plays Overcooked, but timestep.state is a {type(state).__name__}.")
-        logits = self.network.apply({"params": self.params}, inputs_of(state, seat, memory))
+        logits: Any = self.network.apply({"params": self.params}, inputs_of(state, seat, memory))
         is_stuck = jnp.all(memory.poses == _pose(state, seat)) & self.unsticks
         is_open = ~(is_stuck & jax.nn.one_hot(memory.actions, len(ACTIONS), dtype=bool).any(0))
         # Under the user's jit, `check_game` cannot see the kitchen. NaN then makes the episode invalid.

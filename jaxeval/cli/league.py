@@ -75,7 +75,8 @@ def league(
     usual, names = (suite.runs, suite.episodes), [name for name, _ in entrants]
     if file is not None and file.exists() and file.stat().st_size > 0:
         earlier = jaxeval.load_cross_play(file)
-        usual, names = (earlier.result, *earlier.longer)[-1].returns.shape[1:], [*names, *earlier.agents]
+        _, num_runs, num_episodes = (earlier.result, *earlier.longer)[-1].returns.shape
+        usual, names = (num_runs, num_episodes), [*names, *earlier.agents]
     if anchor is not None and anchor not in names:
         raise BadValue(f"--anchor must be one of the agents {list(dict.fromkeys(names))}, got {anchor!r}.")
 

@@ -74,9 +74,8 @@ class Outputs:
         """Saves the table, or the `whole` as .npz or as a page; prints the table; and saves what `draw()` draws."""
         try:
             if self.out is not None and self.wants_page:
-                report.save_html(
-                    self.out, **{"subject": table if whole is None else whole, "summary": table} | for_a_page
-                )
+                parts: dict[str, Any] = {"subject": table if whole is None else whole, "summary": table} | for_a_page
+                report.save_html(self.out, **parts)
             elif self.out is not None and self.out.suffix.lower() != ".npz":
                 table.save(self.out)
             elif whole is not None:

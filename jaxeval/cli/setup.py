@@ -125,7 +125,7 @@ def until_options(runs: int | None, seconds: float | None) -> dict[str, Any]:
     return budget | {"progress": sys.stderr.isatty()}
 
 
-def named_agent(name: str, suite: Suite, pool: Pool) -> Any:
+def named_agent(name: str, suite: Suite, pool: Any) -> Any:
     return _named("agent", name, suite.agents, pool)
 
 

@@ -113,9 +113,10 @@ def _box(family: Family, vary: tuple[str, ...]) -> dict[str, tuple[float, float]
 def _with_row(table: Table, name: str, interval: Interval) -> Table:
     cases, scores, *parameters = table.columns
     ends = zip((scores.values, scores.low, scores.high), (interval.estimate, interval.low, interval.high), strict=True)
+    estimate, low, high = (np.append(np.asarray(ours), added) for ours, added in ends)
     columns = (
         Column(cases.header, [*cases.values, name]),
-        Column(scores.header, *(np.append(np.asarray(ours), added) for ours, added in ends)),
+        Column(scores.header, estimate, low, high),
         *(Column(one.header, [*(f"{value:.4g}" for value in one.values), ""]) for one in parameters),
     )
     return dataclasses.replace(table, columns=columns, num_totals=1)

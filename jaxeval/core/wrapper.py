@@ -50,7 +50,7 @@ class Wrapper(Env):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         own_replace = vars(cls).get("replace")
         super().__init_subclass__(**kwargs)
-        cls.replace = own_replace or _replace  # type: ignore[method-assign]  # flax gives each class a plain one.
+        cls.replace = own_replace or _replace  # type: ignore[method-assign, assignment]  # flax gives each class a plain one.
 
     @property
     def num_players(self) -> int:

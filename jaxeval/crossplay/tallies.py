@@ -35,7 +35,8 @@ AnyGames = TypeVar("AnyGames", bound=Games)
 def pairs_of(played: Games) -> Pairs:
     cases, shape = played.result.cases, (len(played.agents), len(played.opponents))
     if cases.num_members == shape[0] * shape[1]:
-        return Pairs(*np.indices(shape).reshape(2, -1), shape, played.is_league)  # type: ignore[misc]
+        rows, columns = np.indices(shape).reshape(2, -1)
+        return Pairs(rows, columns, shape, played.is_league)
     row_of = {name: row for row, name in enumerate(played.agents)}
     rows = np.array([row_of[group] for group in cases.member_groups])
     return Pairs(rows, cases.pool_indices.astype(int), shape, played.is_league)

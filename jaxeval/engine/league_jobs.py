@@ -34,7 +34,7 @@ def jobs_of_pairs(
     kinds = all_agents.kind_of[rows] * len(all_opponents.kinds) + all_opponents.kind_of[columns]
     by_kind = (np.flatnonzero(kinds == kind) for kind in np.unique(kinds))
 
-    def size_for(pair: int) -> int:
+    def size_for(pair: np.integer) -> int:
         """A policy in Python is spared the padding."""
         players = zip((all_agents, all_opponents), (rows[pair], columns[pair]), strict=True)
         return 1 if any(party.kinds[party.kind_of[one]].calls_python for party, one in players) else usual_size

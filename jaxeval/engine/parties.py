@@ -188,7 +188,8 @@ def _trace_tasks(key: jax.Array, tasks: Entrants, teams: Sequence[tuple[int, ...
 
 def _are_one(first: TracedGame, second: TracedGame) -> bool:
     """A wrapper may show the team only in the arrays that its code closes over."""
-    if jax.tree.structure(first) != jax.tree.structure(second):
+    structures: list[Any] = [jax.tree.structure(first), jax.tree.structure(second)]
+    if structures[0] != structures[1]:
         return False
     pairs = zip(jax.tree.leaves(first), jax.tree.leaves(second), strict=True)
     return all(a is b or (is_concrete(a) and is_concrete(b) and bool(np.all(a == b))) for a, b in pairs)

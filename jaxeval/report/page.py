@@ -83,7 +83,7 @@ def _of_a_cross_play(played: CrossPlay, table: Table | Leaderboard | None = None
         tables["Pairs"] = dataclasses.replace(played.table(), is_by_row=True)
     if gap := _if_possible(played.gap):
         tables["Self-play and cross-play"] = gap.table()
-    drawings = {"The ratings": functools.partial(plots.plot_ratings, board)} if board else {}
+    drawings: dict[str, Any] = {"The ratings": functools.partial(plots.plot_ratings, board)} if board else {}
     if size <= _MOST_IN_A_HEAT_MAP:
         drawings["The mean of each pair"] = functools.partial(heat_maps.plot_cross_play, played, order=board)
     return Page(tables, _drawn(drawings), origin=_origin_of(played.result))
@@ -136,7 +136,7 @@ def _seeds_of(title: str, header: str, point: Point, is_normalized: bool) -> Tab
 
 def _pictures_of(named: Mapping[str, Result], metric: str | None = None) -> list[Picture]:
     first = next(iter(named.values()))
-    drawings = {"The mean of each case": lambda: plots.plot_cases(named, metric)}
+    drawings: dict[str, Any] = {"The mean of each case": lambda: plots.plot_cases(named, metric)}
     if (num_episodes := first.returns.shape[-1]) > 1:
         drawings["The mean by episode"] = lambda: plots.plot_adaptation(
             named, metric, window=max(1, num_episodes // 20)

@@ -124,7 +124,8 @@ def plot_cases(
     titles, many = first.cases.titles, len(first.cases) > _MOST_LABELS
     if any(result.cases.titles != titles for result in named.values()):
         raise BadValue("The results have different cases. Plot them on axes of their own.")
-    titles = [wrapped(_title_of(first, case), 36) for case in range(0 if many else len(titles))] or titles
+    if not many:
+        titles = tuple(wrapped(_title_of(first, case), 36) for case in range(len(titles)))
     height = 1.5 + len(titles) * max(0.2 * (1 + max(one.count("\n") for one in titles)), 0.08 * len(named))
     ax, handles = axes_or_new(ax, 4 if many else height, 6.4 if many else 5 + width_of(titles)), dict[str, Any]()
     rows = np.argsort(np.argsort(-np.asarray(first.scores(metric)).mean(0))) if many else np.arange(len(titles))

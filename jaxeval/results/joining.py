@@ -67,7 +67,9 @@ def _without_code_of_the_game(part: Result) -> Result:
     """Under a wrapper that follows the agent, that differs by seat. The game's numbers must still agree."""
     if not (part.protocol.follows_agent and are_readable(part.digests)):
         return part
-    return part.replace(digests=np.where(np.isin(range(part.digests.shape[-1]), (1, 2)), np.uint32(0), part.digests))
+    digests = np.array(part.digests)
+    digests[..., 1:3] = 0
+    return part.replace(digests=digests)
 
 
 def _checked_along_runs(parts: list[Result]) -> Result:

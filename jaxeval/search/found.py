@@ -53,12 +53,12 @@ class Found(struct.PyTreeNode):
             raise BadValue("A table is for one search, outside jit. Pick one with jax.tree.map.")
         cases = np.asarray(self.cases)
         cases = cases[np.isfinite(cases).all(1) | (np.arange(len(cases)) == 0)]
-        figures = (
+        estimate, low, high = (
             np.append(getattr(self.score, end), np.asarray(getattr(self.case_scores, end))[1 : len(cases)])
             for end in ("estimate", "low", "high")
         )
         rows = ["worst", *(f"other {index}" for index in range(1, len(cases)))]
-        columns = (Column("case", rows), Column(self.metric, *figures), *map(Column, self.names, cases.T))
+        columns = (Column("case", rows), Column(self.metric, estimate, low, high), *map(Column, self.names, cases.T))
         runs, protocol = counted(self.result.returns.shape[-2], "fresh run"), self.result.protocol
         notes = [f"The worst case's interval is over {runs}, and the others' over ten further batches of runs."]
         notes.append("A search is local: the true worst case may be worse.")

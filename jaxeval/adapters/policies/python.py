@@ -98,21 +98,22 @@ class HostPolicy:
         )
         found = jax.tree.map(lambda one: np.zeros((len(about), *one.shape), one.dtype), _blank(form))
         found, asked = (jax.tree.map(np.array, memory), found), np.flatnonzero(about[:, host_calls.IS_ASKED])
+        calls: list[Any] = asked.tolist() if self.per_run or not len(asked) else [asked]
         with host_calls.ONE_AT_A_TIME:
             play = host_calls.play_of(int(about[0, host_calls.TOKEN]))
             with play.keeping_failure(), _own_generators(), self.context(int(about[0, _SEED])):
-                for rows in asked.tolist() if self.per_run else [asked][: len(asked)]:
+                for rows in calls:
                     play.require_going_on()
                     given = jax.tree.map(lambda leaf, rows=rows: leaf[rows], (about, memory, inputs))
                     random.seed(seed := int(np.atleast_2d(given[0])[0, _SEED]))
                     np.random.seed(seed)
                     with self._blamed(play, seat, given[0], memory is not None):
                         if self.keeps_no_state and len(rows) > 1 and (id(self.policy), seat) not in play.objects:
-                            play.objects[id(self.policy), seat] = self._require_games_apart(form, given)
+                            self._require_games_apart(form, given)
+                            play.objects[id(self.policy), seat] = None  # Once in a play is enough.
                         policy = self._object(play, (seat, rows), given[0]) if self.per_run else self.policy
-                        for whole, part in zip(
-                            *map(jax.tree.leaves, (found, self._ask(policy, form, *given))), strict=True
-                        ):
+                        answer = self._ask(policy, form, *given)
+                        for whole, part in zip(jax.tree.leaves(found), jax.tree.leaves(answer), strict=True):
                             whole[rows] = part[0] if self.per_run else part
         return jax.tree.map(lambda leaf: leaf.reshape((*leading, *leaf.shape[1:])), found)
 
@@ -176,8 +177,8 @@ class HostPolicy:
             yield
         except Exception as error:
             first, *others = np.atleast_2d(about)
-            case = int(first[host_calls.CASE])
-            case = case if play.cases is None else play.cases[min(case, len(play.cases) - 1)]  # A replay has one.
+            index = int(first[host_calls.CASE])
+            case = index if play.cases is None else play.cases[min(index, len(play.cases) - 1)]  # A replay has one.
             batch = f", in a batch of {len(others) + 1:,} games" * bool(others)
             where = f"seat {seat}, at its step {first[_STEP]} of episode {first[_EPISODE]}, in the case {case!r}"
             error.add_note(f"jaxeval called the policy {self.name} for {where}{batch}.")

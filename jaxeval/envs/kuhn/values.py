@@ -1,6 +1,7 @@
 """Exact values and best responses of Kuhn poker strategies. A batch or a pool of strategies gives one answer each."""
 
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -47,10 +48,11 @@ def exploitability(strategy: Agent | Members) -> jax.Array:
     It may be any agent without memory, or a pool of those. Where an agent's chances do not follow from its logits, they
     come from a million draws each, which leaves an error of about 0.001.
     """
+    exact: Any = strategy
     if not all(isinstance(kind, Strategy) for kind in kinds_of(strategy, "The argument")):
         given = pooled(strategy, "The argument")
-        strategy = [strategy_of(one) for one in given] if isinstance(given, Pool) else strategy_of(given)
-    return (best_response_value(strategy, 0) + best_response_value(strategy, 1)) / 2
+        exact = [strategy_of(one) for one in given] if isinstance(given, Pool) else strategy_of(given)
+    return (best_response_value(exact, 0) + best_response_value(exact, 1)) / 2
 
 
 def _batch(players: Strategy | Members) -> Strategy:

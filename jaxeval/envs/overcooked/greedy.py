@@ -158,7 +158,7 @@ def _roles(state: OvercookedState) -> jax.Array:
         _Role.AWAITS_ONION: takes_onion & begun,
         _Role.AWAITS_TOMATO: takes_tomato & begun,
     }
-    return cpu_barrier(sum(jnp.int32(flag) * int(role) for role, flag in flags.items()))
+    return cpu_barrier(sum((jnp.int32(flag) * int(role) for role, flag in flags.items()), jnp.int32(0)))
 
 
 def _intent(state: OvercookedState, seat: int, present: jax.Array) -> tuple[jax.Array, jax.Array]:
