@@ -17,6 +17,7 @@ from jax.extend.core import Literal
 from jaxeval._arguments import is_concrete
 from jaxeval._errors import BadValue
 from jaxeval._jax_versions import is_ref, is_transformed, without_constants
+from jaxeval._tracing.convolutions import with_fast_convolutions
 from jaxeval._tracing.signatures import Signature, own_copy, shape_of, signature_of
 
 # Under a transformation, custom derivatives tell programs apart up to this order.
@@ -115,7 +116,7 @@ def _run(code: Code, lifted: Sequence[Any], leaves: Sequence[Any]) -> list[Any]:
     """Returns the outputs that are not inputs."""
     remaining = iter(lifted)
     constants = [next(remaining) if kept is None else kept for kept in code.fixed_constants]
-    inputs, values = set(code.jaxpr.invars), jax.core.eval_jaxpr(code.jaxpr, constants, *leaves)
+    inputs, values = set(code.jaxpr.invars), jax.core.eval_jaxpr(with_fast_convolutions(code.jaxpr), constants, *leaves)
     return [value for output, value in zip(code.jaxpr.outvars, values, strict=True) if not _is_among(output, inputs)]
 
 
