@@ -8,6 +8,7 @@ import pytest
 from tests.test_docs import PAGES, examples, without_figures
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+ALSO_IN_A_GUIDE = ("league", "robustness", "seeds", "stop_early", "training_loop", "worst_case")
 FINDINGS = {
     "cluster": lambda names: "fast on seen has 4 seeds" in str(names["table"]) and Path("learning.png").exists(),
     "levels": lambda names: names["comparison"].difference.low > 0,  # A table knows nothing of a new goal.
@@ -25,7 +26,13 @@ FINDINGS = {
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path",
+    [
+        pytest.param(path, id=path.stem, marks=[pytest.mark.sweep] * (path.stem in ALSO_IN_A_GUIDE))
+        for path in sorted(EXAMPLES.glob("*.py"))
+    ],
+)
 def test_example(path, tmp_path, monkeypatch, capsys, request):
     if path.stem == "stop_early":
         request.getfixturevalue("optimised")

@@ -142,6 +142,7 @@ def test_an_evaluation_with_its_intervals_and_ratings_exports(platform):
     assert "callback" not in exported.mlir_module()
 
 
+@pytest.mark.sweep
 def test_a_ppo_update_lowers(assert_portable):
     env, ppo = kuhn.KuhnPoker(), PPO(1, num_episodes=4, num_runs=2, bonus=0.1)
     agent = shaken(lambda: PaceAgent.create(KEY, env, **SMALL))

@@ -94,8 +94,8 @@ def test_under_vmap():
     assert_allclose(found, bottoms, atol=0.01)
 
 
-@pytest.mark.slow
 @pytest.mark.usefixtures("optimised")
+@pytest.mark.sweep
 def test_against_kuhn_strategies_it_finds_the_exact_worst_case():
     for chances in np.random.default_rng(0).random((3, 6), np.float32):
         strategy = kuhn.Strategy(chances, chances)

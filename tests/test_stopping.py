@@ -94,7 +94,7 @@ def test_the_games_bounds_make_the_sequence_exact():
     sequence = je.stats.confidence_sequence(result.returns.ravel(), bounds=(-6, 6))
     assert result.returns.shape[1] < 1024
     assert_allclose(result.interval().high, sequence.high[-1], rtol=1e-4)
-    assert "holds at any stop" in str(result)
+    assert "from a confidence sequence" in str(result)
     with pytest.raises(ValueError, match=r"outside the game's return_bounds \(-1.0, 1.0\)"):
         je.evaluate_until(KEY, Bounded(return_bounds=(-1.0, 1.0)), Constant(), half_width=1.0, max_runs=10_000)
 

@@ -85,8 +85,8 @@ def compare(
     require_valid(ours, theirs)
     if gate is not None:
         has_passed, verdict = _verdict(comparison.difference, sign, gate, names, metric)
-        if _are_the_same(ours, theirs):
-            has_passed, verdict = True, "the gate is passed: both have the same weights and the same code."
+        if comparison.difference.estimate == 0 and _are_the_same(ours, theirs):
+            has_passed, verdict = True, "the gate is passed: both have the same weights, code and score."
         print(f"jaxeval: {verdict}", file=sys.stderr)
         if not has_passed:
             raise SystemExit(1)

@@ -98,7 +98,7 @@ class Players:
             saved = blocks_of(earlier, np.where(is_passed, places, -1))[0]
             unchecked = np.setdiff1d(suspects, saved.rows)
             changed = self._playing_otherwise(saved, np.setdiff1d(suspects, unchecked))
-            or_the_game = ", or the game has: some of the saved games come out otherwise now"
+            or_the_game = ", or the game has: some of the saved games end differently now"
         if len(changed):
             raise BadValue(
                 f"The weights or the code of {self.listed(changed)} have changed since the earlier league"

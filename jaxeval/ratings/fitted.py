@@ -58,7 +58,9 @@ def misfit_of(fit: Fit, pairs: Pairs, num_runs: int, confidence: float) -> Misfi
         np.sqrt(np.maximum(excess, typical * slopes**2)) * t_quantile(degrees + 1, level) / normal_quantile(level)
     )
     order = np.flatnonzero(is_clear)[np.argsort(tails[is_clear], kind="stable")]
-    named = np.where(totals[order] > 0, met[order], pairs.mirrored[met[order]]) if fit.is_contest else met[order]
+    named = met[order]
+    if fit.is_contest:
+        named = np.where(totals[order] > 0, named, pairs.mirrored.take(named))
     return Misfit(True, named, errors)
 
 
@@ -73,7 +75,7 @@ def unseen_games(fit: Fit, tallies: Tallies, pairs: Pairs, confidence: float) ->
     at_once = games.mean(0) if is_flat.all() else 1
     decisive = -math.log(1 - level) / normal_quantile(level) / 2 * at_once * tallies.draws.sum(0) / games.sum(0)
     num_opponents = pairs.sum_by_agent(1.0 * (pairs.rows != pairs.columns))
-    fewer = np.maximum(np.minimum(num_opponents[pairs.rows], num_opponents[pairs.columns]), 1)
+    fewer = np.minimum(num_opponents.take(pairs.rows), num_opponents.take(pairs.columns)).clip(1)
     folding = abs(_folding(fit, pairs))
     one_sided = (fit.variances * is_flat) @ folding * (1 - tallies.draws.sum(0) / games.sum(0))
     return np.sqrt(decisive**2 / fewer * (fit.slopes @ folding > 0) + one_sided)

@@ -21,7 +21,7 @@ def regret(scores: ArrayLike, best: ArrayLike) -> jax.Array:
         best: `[task]` the returns of best responses.
     """
     scores = as_scores(scores)
-    return _per_task("best", best, scores) - scores
+    return jnp.subtract(_per_task("best", best, scores), scores)
 
 
 def normalized_scores(scores: ArrayLike, low: ArrayLike, high: ArrayLike) -> jax.Array:

@@ -154,6 +154,7 @@ def test_playground():
         from_playground(game)
 
 
+@pytest.mark.sweep
 def test_a_wrong_exit_of_xland_is_no_success():
     def along_the_corridor_then_left(timestep):
         return jnp.where(

@@ -231,7 +231,7 @@ def test_an_equinox_policy_on_jumanji():
     np.testing.assert_array_equal(result.metrics["highest_tile"].ravel(), highest)
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_checkpoints_from_orbax_and_safetensors(tmp_path):
     import orbax.checkpoint as ocp
     import safetensors.flax

@@ -212,7 +212,7 @@ def failing(obs):
 @pytest.mark.parametrize(
     ("policy", "error", "message"),
     [
-        (failing, KeyError, "policy failing for seat 1 of the case 'odd', at its step 2 of episode 0"),
+        (failing, KeyError, "policy failing for seat 1, at its step 2 of episode 0, in the case 'odd'"),
         (lambda obs: np.zeros((len(obs), 3)), ValueError, r"(?s)shape \(4, 3\).*logits of shape \(4, 100\).*'odd'"),
         (lambda obs: 1, ValueError, "first axis is for the games"),
         (lambda obs: (obs, obs), TypeError, "outputs="),

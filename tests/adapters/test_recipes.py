@@ -102,6 +102,7 @@ class RecurrentQNetwork(nn.Module):
         return state, nn.Dense(5)(features)
 
 
+@pytest.mark.sweep
 def test_jaxmarls_qmix():
     import jaxmarl
     from jaxmarl.wrappers.baselines import CTRolloutManager
@@ -134,6 +135,7 @@ class ContinuousActorCritic(nn.Module):
         return distrax.MultivariateNormalDiag(nn.Dense(1)(obs), jnp.ones(1)), nn.Dense(1)(obs)
 
 
+@pytest.mark.sweep
 def test_purejaxrls_normalised_observations():
     network, mean, variance = ContinuousActorCritic(), jnp.array([0.3, 0.01, 0]), jnp.array([0.1, 0.2, 4])
     params, statistics = network.init(KEY, mean), types.SimpleNamespace(mean=mean[None], var=variance[None])

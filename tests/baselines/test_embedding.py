@@ -23,7 +23,7 @@ def latent(step):
     return step.extras["latent"]
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_it_learns_to_tell_the_tasks_apart_and_logs_garages_figures():
     agent, log = train(KEY, TASKS, untrained(), None, SETTINGS)
     # An agent that is blind to its task averages at most -4, and one that walks straight to the goal gets -3.

@@ -36,7 +36,7 @@ def test_every_shipped_agent_opens_and_says_how_it_was_made():
     assert sum(path.stat().st_size for path in Path(baselines.__file__).with_name("weights").iterdir()) < 5e6
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_the_shipped_chef_learns_its_partners_dish():
     agent, env = baselines.pretrained("po-overcooked-pace"), po_overcooked.POOvercooked()
     result = je.evaluate(KEY, env, agent, po_overcooked.eval_pool(), num_episodes=5, num_runs=40)

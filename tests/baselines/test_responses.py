@@ -69,7 +69,7 @@ class Signalling(je.Env):
         return je.Discrete(3 + seat)
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_responses_for_seats_that_differ_are_saved(tmp_path):
     env, literal = Signalling(), from_function(jnp.argmax)
     start = by_seat([Generalist.create(KEY, env, seat=seat, widths=(16,)) for seat in (0, 1)])

@@ -85,7 +85,7 @@ def test_agents_with_a_past_learn_to_adapt(unbroken):
         assert curve[1:].min() > 0.9
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_a_generalist_learns_continuous_actions():
     class Aim(Counter):
         def step(self, key, state, actions):

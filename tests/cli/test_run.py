@@ -109,7 +109,7 @@ def test_replay_lists_and_shows_a_file(tmp_path, capsys):
     assert "Step 3 of 3" in capsys.readouterr().out
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_a_trained_agent_runs_from_its_file(tmp_path, capsys):
     files = ["--out", str(tmp_path / "a.npz"), "--log", str(tmp_path / "a.jsonl")]
     main(["train", "rotated-point", "--agent", "generalist", "--updates", "2", *files])

@@ -84,7 +84,7 @@ def test_without_a_cpu_device_there_is_no_callback_and_ratings_work(monkeypatch)
     monkeypatch.setattr(jax, "local_devices", only_the_default)
     program = jax.jit(lambda key: je.evaluate(key, KUHN, kuhn.nash(), "self", num_runs=7, progress=True).returns)
     assert "callback" not in program.lower(KEY).as_text()
-    np.testing.assert_allclose(ratings.maximal_lotteries(np.array([[0, 3], [1, 0]])), [1, 0], atol=1e-6)
+    np.testing.assert_allclose(ratings.maximal_lotteries(np.array([[0, 3], [1, 0]])).lottery, [1, 0], atol=1e-6)
 
 
 def test_memory_in_use_is_counted_and_the_hosts_is_not():

@@ -80,7 +80,7 @@ def test_a_stopped_evaluation_goes_on_from_its_parts(unbroken, tmp_path, monkeyp
     upgraded.replace(returns=part.returns + 1).save(saved)
     with pytest.raises(SystemExit):
         main(command)
-    assert "come out otherwise" in capsys.readouterr().err
+    assert "give other episodes" in capsys.readouterr().err
     upgraded.save(saved)
     main(command)
     assert played == [0, 2, 0, 0, 0, 2, 4]  # Each later start plays the first runs again, to check them.

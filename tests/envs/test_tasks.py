@@ -32,7 +32,7 @@ def test_bad_modes(ids, message):
         task_pool([Counter()] * 2, {"eval": ids})
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_the_rotated_point_table():
     pool = rotated_point.eval_pool(radius_noise=0)
     blind = je.evaluate(KEY, pool, rotated_point.blind(), num_runs=3)

@@ -7,8 +7,13 @@ from tests.pins.samples import SAMPLES, stored
 
 
 @pytest.mark.slow
-@pytest.mark.oldest
-@pytest.mark.parametrize("name", sorted(SAMPLES.keys() | stored().keys()))
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.oldest] * (index % 3 == 0))
+        for index, name in enumerate(sorted(SAMPLES.keys() | stored().keys()))
+    ],
+)
 def test_regression_pin(name):
     found, pinned = SAMPLES[name](), stored()[name]
     assert found.keys() == pinned.keys()

@@ -97,7 +97,7 @@ def test_after_an_upgrade_saved_games_show_who_has_changed():
     earlier, newcomer = after_an_upgrade(league(agents)), {"e": playing(70, greedy=True)}
     assert_array_equal(league(agents | newcomer, earlier=earlier).wins, league(agents | newcomer).wins)
     for name, changed in (("b", playing(79, greedy=True)), ("d", playing(60))):
-        with pytest.raises(ValueError, match=f"code of '{name}' have changed.*come out otherwise"):
+        with pytest.raises(ValueError, match=f"code of '{name}' have changed.*end differently"):
             league(agents | newcomer | {name: changed}, earlier=earlier)
 
 

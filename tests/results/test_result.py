@@ -166,9 +166,7 @@ def test_luck_is_shared_only_by_cases_in_the_same_place():
         result_of(RETURNS, names=list("abab"), group=list("xxyy")),
         result_of(RETURNS[2:], names=list("ab"), group="y"),
     )
-    assert "No random numbers are in common" in str(
-        je.compare(whole.by_group()["y"], part.replace(digests=whole.digests[2:]))
-    )
+    assert "No common random numbers" in str(je.compare(whole.by_group()["y"], part.replace(digests=whole.digests[2:])))
     with pytest.raises(ValueError, match="differ in pools"):
         je.compare(part, part.replace(protocol=dataclasses.replace(part.protocol, pool="test6")))
 

@@ -89,7 +89,7 @@ def test_thompson_sampling_finds_the_best_response_in_either_seat(seat):
         assert_matches(returns[:, 1000:].mean(1), best)
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_the_bayesian_agent_knows_what_its_history_shows():
     def play(agent, history):
         return run_means(agent, num_runs=20, history=history)

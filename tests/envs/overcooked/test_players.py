@@ -93,7 +93,7 @@ def test_a_cook_works_alone():
     assert je.evaluate(KEY, env, Cook()).returns.item() >= 20 * (400 // 50)
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_the_greedy_model_cooks_any_orders():
     grid, menus = ["XXPXX", "O  2T", "X1  X", "XDXSX"], [OOO, [["tomato"] * 3], [["onion"]], [["onion", "tomato"]]]
     tasks = [Overcooked.from_grid(grid, start_all_orders=orders) for orders in menus]
