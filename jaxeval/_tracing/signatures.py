@@ -102,6 +102,8 @@ def signature_of(jaxpr: Any, fixed_constants: Sequence[Any], num_derivatives: in
 
 def own_copy(value: Any) -> Any:
     """The owner of a NumPy array may write to it while a program that holds it is still to run, or to be compiled."""
+    if isinstance(value, int | float | complex):  # Older versions of jax keep an `IntEnum` as a constant.
+        return np.asarray(value, jax.typeof(value).dtype)
     is_numpy = is_concrete(value) and isinstance(getattr(value, "val", value), np.ndarray)
     return copy.deepcopy(value) if is_numpy else value
 
