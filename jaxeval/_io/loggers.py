@@ -49,7 +49,10 @@ def _log_to_wandb(run: Any, scalars: dict[str, float], step: int, axis: str) -> 
         else:
             # wandb has no public way to write a row beside the open one. The earlier figures go there if they can.
             beside, row = (last_row, row) if last_row.keys() <= row.keys() else (row, last_row)
-            run._interface.publish_history(run=run, data=beside | {"_step": own_step}, step=own_step)
+            interface = (
+                run._backend.interface if hasattr(run, "_backend") else run._interface
+            )  # Newer versions moved it.
+            interface.publish_history(run=run, data=beside | {"_step": own_step}, step=own_step)
     run.log(row, commit=False)
     _open_rows[run.id, axis] = run.step, row
 
