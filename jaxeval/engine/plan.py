@@ -62,7 +62,7 @@ def _make_plan(job: Job, most_workers: int, free_share: float) -> Plan:
     num_workers = max(min(most_workers, workers_with_games, int(work // tuning.LEAST_WORK_PER_WORKER)), 1)
     if job.batch_size is None:
         game_bytes = max(loop.game_bytes(job.num_episodes) + loop.passing_bytes for loop in loops)
-        batch_size = budget.default_batch_size(job.platform, memory / num_workers, game_bytes)
+        batch_size = budget.default_batch_size(job.platform, memory / num_workers, game_bytes, job.calls_python)
     else:
         batch_size = job.batch_size // num_workers
 

@@ -43,6 +43,8 @@ def costs_on(platform: str) -> Costs:
 SHARE_OF_MEMORY_FOR_A_BATCH = 1 / 8
 # Beyond this, a memory is written in place, not selected over. Rows: "attention".
 LARGE_MEMORY_BYTES = 4096
+# A call of a Python policy costs about half a millisecond, however few its games. Rows: "PyTorch".
+GAMES_WORTH_A_CALLBACK = 4096
 
 # Streaming pays for many episodes of a long, uneven game, unless each refill has much to copy. Rows: "CartPole".
 LONG_GAME_STEPS = 64
