@@ -186,7 +186,7 @@ import pkgutil, importlib, jax
 from jax._src import xla_bridge
 before = dict(jax.config.values)
 import jaxeval, sys
-assert "jaxeval.baselines" not in sys.modules and not hasattr(jaxeval, "nothing")
+assert not {"jaxeval.baselines", "scipy.special"} & set(sys.modules) and not hasattr(jaxeval, "nothing")
 assert jaxeval.trajectory.View and jaxeval.envs.kuhn.KuhnPoker and "adapters" in dir(jaxeval)
 for module in pkgutil.walk_packages(jaxeval.__path__, "jaxeval."):
     package, _, name = module.name.rpartition(".")

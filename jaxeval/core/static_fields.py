@@ -48,7 +48,13 @@ def settle_class(cls: Any) -> None:
 
     @functools.wraps(build)
     def build_with_own_weights(self: Any, *arguments: Any, **fields: Any) -> None:
-        build(self, *arguments, **fields)
+        try:
+            build(self, *arguments, **fields)
+        except TypeError as error:
+            if fields.keys() - (known := {field.name for field in dataclasses.fields(cls)}):
+                public = sorted(name for name in known if not name.startswith("_"))
+                error.add_note(f"The fields of {cls.__name__} are: {', '.join(public) or 'none'}.")
+            raise
         for name in names:
             value = getattr(self, name, None)
             if isinstance(value, np.ndarray) or _is_node(value):

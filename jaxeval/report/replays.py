@@ -9,7 +9,6 @@ from typing import Any
 
 import jax
 import numpy as np
-import scipy.special
 
 from jaxeval._errors import BadValue, Unsupported
 from jaxeval._io.extras import import_extra
@@ -110,5 +109,7 @@ def _logits_of(extras: Any, seat: int, team_size: int) -> np.ndarray | None:
 def _likeliest(logits: np.ndarray, name: Callable[[Any], str]) -> list[tuple[str, float]] | None:
     if np.isnan(logits).any() or not np.isfinite(logits.max()):
         return None
-    chances = scipy.special.softmax(logits.astype(float))
+    from scipy import special  # It is slow to import.
+
+    chances = special.softmax(logits.astype(float))
     return [(name(action), round(chances[action], 3)) for action in sorted(np.argsort(-chances)[:_MOST_CHANCES])]

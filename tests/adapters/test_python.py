@@ -137,6 +137,13 @@ def test_each_run_and_seat_has_an_object_of_its_own(options):
     assert (result.seat_returns[0, ..., 1] == result.returns[0]).all()
 
 
+@pytest.mark.parametrize("part", [lambda shared: shared, lambda shared: shared.__call__])
+def test_one_object_for_all_runs_is_refused(part):
+    shared = Tally()
+    with pytest.raises(ValueError, match="gave one Tally twice"):
+        je.evaluate(KEY, Counter(), from_python(lambda: part(shared), per_run=True), num_runs=5)
+
+
 def test_an_opponent_that_is_switched_in_is_a_new_object():
     pool = [from_python(Tally, per_run=True), Constant(1)]
     result = je.evaluate(KEY, Echo(), Constant(), pool, num_episodes=4, switching=je.Schedule([2, 1, 1]))

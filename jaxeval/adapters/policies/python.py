@@ -165,11 +165,22 @@ class HostPolicy:
         if about[_IS_NEW]:
             takes_seed = "seed" in inspect.signature(self.policy).parameters
             play.objects[key] = self.policy(seed=int(about[_SEED_OF_THE_RUN])) if takes_seed else self.policy()
+            self._require_new(play, play.objects[key])
         own, last_episode = play.objects[key], play.objects.get((key, "episode"))
         if (about[_IS_NEW] or about[_EPISODE] != last_episode) and hasattr(own, "reset"):
             own.reset()
         play.objects[key, "episode"] = about[_EPISODE]
         return own
+
+    def _require_new(self, play: host_calls.Play, made: Any) -> None:
+        """Runs take turns, so those that shared an object would overwrite each other's state."""
+        owner = made.__self__ if inspect.ismethod(made) else made
+        if play.objects.get((id(self.policy), "newest")) is owner and not inspect.isfunction(owner):
+            raise BadValue(
+                f"With per_run, each run needs its own object, but {self.name} gave one {type(owner).__name__} twice. "
+                "Make a new one in each call, as with copy.deepcopy. If it keeps no state, return a plain function."
+            )
+        play.objects[id(self.policy), "newest"] = owner
 
     @contextlib.contextmanager
     def _blamed(self, play: host_calls.Play, seat: int, about: np.ndarray, has_memory: bool) -> Iterator[None]:

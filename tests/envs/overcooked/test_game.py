@@ -122,6 +122,11 @@ def test_everything_traces_under_x64():
     assert result.trajectory.obs[0].shape == (1, 1, 1, 401, 96)
 
 
+def test_replacing_what_is_no_field_lists_the_fields():
+    with pytest.raises(TypeError, match="fields of Overcooked are: horizon, "):
+        Overcooked.from_layout("cramped_room").replace(max_steps=10)
+
+
 def test_pictures():
     env = Overcooked.from_grid(BOOTH, start_all_orders=OOO, start_bonus_orders=OOO, horizon=40)
     state = take(roll_out(env, solo([*FILL * 2, USE, E, USE]))[0].states, 10).replace(kitchen=env.start.kitchen)
