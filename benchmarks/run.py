@@ -52,9 +52,9 @@ def table_of(heading, lines):
 def write(page, new_lines):
     """Replaces the first table under each heading. Rows that were not run keep their lines."""
     text = page.read_text(encoding="utf-8")
-    lines = {match[1]: match[0] for match in re.finditer(r"^\| (.+?) \|.*", text, re.MULTILINE)} | new_lines
     for heading in dict.fromkeys(row.table for row in ROWS.values()):
         old = re.search(rf"^## {heading}\n(?:(?!\|).*\n)*((?:\|.*\n)+)", text, re.MULTILINE)
+        lines = {match[1]: match[0] for match in re.finditer(r"^\| (.+?) \|.*", old[1], re.MULTILINE)} | new_lines
         text = text[: old.start(1)] + table_of(heading, lines) + text[old.end(1) :]
     with atomic_write(page) as file:
         file.write(text.encode())

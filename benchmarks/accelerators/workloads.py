@@ -32,7 +32,8 @@ def hand_loop(env, act, num_games):
         def step(carry, _):
             key, state, alive, totals = carry
             key, *keys = jax.random.split(key, env.num_players + 2)
-            actions = tuple(act(weights, seat, keys[seat], state) for seat in range(env.num_players))
+            moves = env.to_move(state)  # A seat that waits has to send 0.
+            actions = tuple(moves[seat] * act(weights, seat, keys[seat], state) for seat in range(env.num_players))
             state, outcome = env.step(keys[-1], state, actions)
             totals = jax.tree.map(lambda total, new: total + alive * new, totals, (outcome.reward[0], outcome.metrics))
             return (key, state, alive & ~jnp.all(outcome.terminated | outcome.truncated), totals), None
