@@ -46,6 +46,7 @@ def csv_columns(file: TextIO, required: Sequence[str]) -> Columns:
             content.append(cell.strip())
     by_name = {name: contents[index] for name, index in sorted(columns.items(), key=lambda one: one[1])}
     others = [name for name in by_name if name not in required]
+    by_name |= {name: [cell.replace("\N{MINUS SIGN}", "-") for cell in by_name[name]] for name in others}
     if any(_SURE_DECIMAL_COMMA.search("\n".join(by_name[name])) for name in others):
         by_name |= {name: _with_decimal_points(name, by_name[name], numbers) for name in others}
     return Columns(by_name | {name: _spelt_one_way(name, by_name[name]) for name in required}, numbers)
@@ -75,7 +76,7 @@ def frame_rows(frame: Any, required: Sequence[str], optional: Sequence[str]) -> 
 def cell_number(name: str, cell: Any) -> float:
     """Reads a number, with a decimal point or a decimal comma."""
     if isinstance(cell, str):
-        if re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
+        if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell):
             raise BadValue(f"{name} is {cell!r}, whose comma may mark thousands or decimals. Write it without one.")
         try:
             cell = float(cell.replace(",", "."))

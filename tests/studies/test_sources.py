@@ -56,11 +56,16 @@ def test_a_file_as_people_save_it(changed, tmp_path):
     assert study.to_pandas().to_numpy().tolist() == pd.read_csv(io.StringIO(CSV)).to_numpy().tolist()
 
 
+def test_a_minus_sign_from_a_paper_is_read(tmp_path):
+    assert sorted(np.ravel(from_text(tmp_path, CSV.replace("6.5", "\N{MINUS SIGN}6.5")).scores("ours"))) == [-6.5, 4.5]
+
+
 @pytest.mark.parametrize(
     ("changed", "message"),
     [
         (CSV + "ours,maze,1,2000,6.5\n", "rows 5 and 8 are both of 'ours' on 'maze'"),
         (CSV.replace(",", ";").replace(".", ",").replace("000", ".000"), "row 2: checkpoint is '1.000', whose point"),
+        (CSV.replace("6.5", '"-1,234"'), "row 5: score is '-1,234', whose comma may mark thousands"),
         (CSV.replace("PPO", "ppo", 1), "has 'ppo' and 'PPO'"),
         (CSV.replace("6.5", "crashed"), "row 5.*'crashed'"),
         (CSV.replace("6.5", ""), "row 5: seed 1 of 'ours' on 'maze' has no score"),
