@@ -41,7 +41,9 @@ CASES = [
 
 @pytest.mark.parametrize("case", CASES)
 def test_an_interval_covers_and_says_something(case):
-    size, count = next(size for size in case.sizes if size not in case.too_few), case.count // 4
+    size = next((size for size in case.sizes if size not in case.too_few), case.sizes[-1])
+    # The ideal width comes from the same experiments, and with the rarest crashes a quarter of them cannot tell it.
+    count = case.count if "0.2%" in case.name else case.count // 4
     assert case.shortfalls(size, count, case.run(size, count)) == []
 
 
