@@ -114,6 +114,7 @@ def _replay_of(
     again = _one_run(evaluation, _member_among(pairing.cases, saved), 0)
     protocol = dataclasses.replace(
         again.protocol,
+        history=saved.protocol.history,
         switching=saved.protocol.switching,
         warnings=(*again.protocol.warnings, *_notes_on_agreement(saved, again)),
     )
