@@ -49,9 +49,8 @@ def _log_to_wandb(run: Any, scalars: dict[str, float], step: int, axis: str) -> 
         else:
             # wandb has no public way to write a row beside the open one. The earlier figures go there if they can.
             beside, row = (last_row, row) if last_row.keys() <= row.keys() else (row, last_row)
-            interface = (
-                run._backend.interface if hasattr(run, "_backend") else run._interface
-            )  # Newer versions moved it.
+            # Older versions keep the private way in a backend.
+            interface = run._backend.interface if hasattr(run, "_backend") else run._interface
             interface.publish_history(run=run, data=beside | {"_step": own_step}, step=own_step)
     run.log(row, commit=False)
     _open_rows[run.id, axis] = run.step, row

@@ -54,7 +54,7 @@ def share_that_is_free(device: Any) -> float:
     return max(math.ceil(8 - 8 * figures.get("bytes_in_use", 0) / (figures.get("bytes_limit") or math.inf)), 1) / 8
 
 
-def default_batch_size(platform: str, limit: float, bytes_per_game: int, calls_python: bool = False) -> int:
+def default_batch_size(platform: str, limit: float, bytes_per_game: int, calls_python: bool) -> int:
     fastest = max(tuning.costs_on(platform).batch_size, tuning.GAMES_WORTH_A_CALLBACK if calls_python else 1)
     return int(max(1, min(fastest, limit * tuning.SHARE_OF_MEMORY_FOR_A_BATCH / bytes_per_game)))
 
