@@ -76,6 +76,7 @@ def frame_rows(frame: Any, required: Sequence[str], optional: Sequence[str]) -> 
 def cell_number(name: str, cell: Any) -> float:
     """Reads a number, with a decimal point or a decimal comma."""
     if isinstance(cell, str):
+        cell = cell.replace("\N{MINUS SIGN}", "-")
         if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell):
             raise BadValue(f"{name} is {cell!r}, whose comma may mark thousands or decimals. Write it without one.")
         try:

@@ -57,7 +57,11 @@ def test_a_file_as_people_save_it(changed, tmp_path):
 
 
 def test_a_minus_sign_from_a_paper_is_read(tmp_path):
-    assert sorted(np.ravel(from_text(tmp_path, CSV.replace("6.5", "\N{MINUS SIGN}6.5")).scores("ours"))) == [-6.5, 4.5]
+    text = CSV.replace("6.5", "\N{MINUS SIGN}6.5")
+    with_commas = text.replace(",", ";").replace(".", ",")
+    frame = pd.read_csv(io.StringIO(text))
+    for study in (from_text(tmp_path, text), from_text(tmp_path, with_commas), je.Study.from_pandas(frame)):
+        assert sorted(np.ravel(study.scores("ours"))) == [-6.5, 4.5]
 
 
 @pytest.mark.parametrize(
