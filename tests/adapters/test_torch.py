@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy.stats
+from flax import struct
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxeval as je
@@ -92,6 +94,51 @@ def test_a_normal_distribution_beside_a_value_in_double_precision():
     mean = affine(module)
     pool = [from_torch(module.double()), from_function(lambda obs: Gaussian(mean(obs), np.log(0.1)))]
     assert_allclose(*je.evaluate(KEY, env, pool, num_runs=5, share_randomness=True).returns, rtol=1e-4)
+
+
+def distributions_of_torch(count):
+    """Returns each kind that jaxeval draws from, for `count` games, with the space that it is for."""
+    kinds, box = torch.distributions, je.Box(-1.0, 1.0, (2,), strict=False)
+    chances = torch.tensor([[0.2, 0, 0.8], [0.5, 0.3, 0.2]]).expand(count, 2, 3)
+    normal = kinds.Normal(torch.tensor([0.3, -0.2]).expand(count, 2), torch.tensor([0.5, 2]))
+    return {
+        "Categorical": (kinds.Categorical(chances[:, 0]), je.Discrete(3)),
+        "OneHotCategorical": (kinds.OneHotCategorical(chances[:, 1]), je.Discrete(3)),
+        "several choices": (kinds.Independent(kinds.Categorical(chances), 1), je.MultiDiscrete((3, 3))),
+        "Normal": (normal, box),
+        "Independent": (kinds.Independent(normal, 1), box),
+        "squashed": (kinds.TransformedDistribution(normal, [kinds.TanhTransform()]), box),
+    }
+
+
+class OneDecision(je.Env):
+    """Its metric is the action."""
+
+    space: object = struct.field(pytree_node=False)
+    num_players = max_steps = 1
+
+    def reset(self, key):
+        return jnp.zeros(1)
+
+    def observe(self, state, seat):
+        return state
+
+    def action_space(self, seat):
+        return self.space
+
+    def step(self, key, state, actions):
+        return state, je.Outcome(jnp.zeros(1), True, metrics={"action": actions[0]})
+
+
+@pytest.mark.parametrize("name", distributions_of_torch(1))
+def test_a_distribution_has_the_frequencies_of_its_own_sample(name):
+    distribution, space = distributions_of_torch(4000)[name]
+    theirs = distribution.sample().numpy()
+    theirs = theirs.argmax(-1) if "OneHot" in name else theirs
+    agent = from_torch(nn.Identity(), outputs=lambda obs: distributions_of_torch(len(obs))[name][0])
+    ours = je.evaluate(KEY, OneDecision(space), agent, num_runs=4000).metrics["action"]
+    for own, other in zip(ours.reshape(4000, -1).T, theirs.reshape(4000, -1).T, strict=True):
+        assert scipy.stats.ks_2samp(own, other, method="asymp").pvalue > 1e-3
 
 
 def test_an_agent_keeps_the_weights_of_its_moment():
