@@ -1,8 +1,12 @@
-"""Each recipe of the manual gives the returns of its library's own evaluation."""
+"""Each recipe of the manual gives the returns of its library's own evaluation.
+
+brax and rejax train here. The other trainers are scripts that no package installs. So `trained/` holds the acting
+weights from one run of each, and its test states the script, the settings and what the script's own evaluation gave.
+"""
 
 import functools
-import types
 from pathlib import Path
+from types import SimpleNamespace
 
 import distrax
 import flax.linen as nn
@@ -10,6 +14,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from flax.traverse_util import unflatten_dict
+from safetensors.flax import load_file
 
 import jaxeval as je
 from jaxeval import adapters
@@ -23,7 +29,7 @@ from tests.test_docs import examples
 pytestmark = pytest.mark.slow
 
 PAGE = Path(__file__).parents[2] / "docs" / "guides" / "recipes.md"
-IMPORTS, BRAX, REJAX, HAIKU, QMIX, PUREJAXRL, _, OVERCOOKED_AI = (code for code, _ in examples(PAGE))
+IMPORTS, BRAX, REJAX, HAIKU, QMIX, QMIX_AS_LOGGED, PUREJAXRL, _, OVERCOOKED_AI = (code for code, _ in examples(PAGE))
 
 
 def follow(recipe, **names):
@@ -32,18 +38,8 @@ def follow(recipe, **names):
     return names["env"], names["agent"]
 
 
-def gymnax_returns(env, policy, keys):
-    """Plays a plain loop over the library, from the starts that `[game]` keys give."""
-
-    def episode(key):
-        def step(carry):
-            obs, state, _, total = carry
-            obs, state, reward, *ends, _ = env.game.step(key, state, policy(obs), env.params)
-            return obs, state, functools.reduce(jnp.logical_or, ends), total + reward
-
-        return jax.lax.while_loop(lambda carry: ~carry[2], step, (*env.game.reset(key, env.params), False, 0.0))[3]
-
-    return jax.jit(jax.vmap(episode))(keys)
+def trained(name):
+    return unflatten_dict(load_file(Path(__file__).parent / "trained" / f"{name}.safetensors"), sep=",")
 
 
 def replicated(tree, devices):
@@ -82,36 +78,52 @@ def test_rejax(settings):
 
 
 def test_haiku():
+    """`simple_dqn.py` of rlax 0.1.7, with its defaults, on bsuite's Catch. It then caught all of 1,000 balls."""
     import haiku as hk
 
-    network = hk.transform(lambda obs: hk.nets.MLP([8, 2])(obs))
-    params = network.init(KEY, jnp.zeros(4))
-    env, agent = follow(HAIKU, network=network, params=params)
-    result, keys = evaluate(env, agent, num_runs=8)
-    close(
-        result.returns.ravel(), gymnax_returns(env, lambda obs: network.apply(params, None, obs).argmax(), keys[:, 0])
-    )
+    network = hk.without_apply_rng(hk.transform(lambda batch: hk.nets.MLP([50, 3])(hk.Flatten()(batch))))
+    params = trained("rlax_dqn_catch")
+    assert np.all(je.evaluate(KEY, *follow(HAIKU, network=network, params=params), num_runs=100).returns == 1)
+    with pytest.raises(TypeError, match="Use from_function"):
+        adapters.from_linen(network, params)
+    with pytest.raises(TypeError, match="haiku network's apply"):
+        adapters.from_function(network, params)
 
 
 class RecurrentQNetwork(nn.Module):
-    """The signature of JaxMARL's: the inputs are `[time, batch, ...]`."""
+    """The signature of JaxMARL's, and the names of its weights. The inputs are `[time, batch, ...]`."""
+
+    hidden_dim: int
 
     @nn.compact
     def __call__(self, state, obs, dones):
-        state, features = ScannedGRU()(state, (nn.relu(nn.Dense(8)(obs)), dones))
+        state, features = ScannedGRU(name="ScannedRNN_0")(state, (nn.relu(nn.Dense(self.hidden_dim)(obs)), dones))
         return state, nn.Dense(5)(features)
 
 
-@pytest.mark.sweep
-def test_jaxmarls_qmix():
+def around_qmix(name):
     import jaxmarl
     from jaxmarl.wrappers.baselines import CTRolloutManager
 
-    game, network = jaxmarl.make("MPE_simple_speaker_listener_v4"), RecurrentQNetwork()  # Its two seats differ.
-    manager, first_state, not_done = CTRolloutManager(game, 1), jnp.zeros((1, 8)), jnp.zeros((1, 1), bool)
+    game = jaxmarl.make(name)
+    return {"game": game, "env": adapters.from_jaxmarl(game), "manager": CTRolloutManager(game, 1)}
+
+
+def test_jaxmarls_qmix():
+    """`qmix_rnn.py` with all of `ql_rnn_mpe.yaml`, on JaxMARL 0.2.0. It logged -28.00 +- 0.16 over 4,096 episodes."""
+    names = around_qmix("MPE_simple_spread_v3") | {"network": RecurrentQNetwork(64), "params": trained("qmix_spread")}
+    exec(IMPORTS + QMIX + QMIX_AS_LOGGED, names)
+    error = 0.16 * (1 + 4096 / names["result"].returns.size) ** 0.5
+    assert abs(names["as_logged"] - -28.00) < 4 * error
+
+
+@pytest.mark.sweep
+def test_jaxmarls_qmix_pads_seats_that_differ():
+    names, network = around_qmix("MPE_simple_speaker_listener_v4"), RecurrentQNetwork(8)
+    game, manager, first_state, not_done = names["game"], names["manager"], jnp.zeros((1, 8)), jnp.zeros((1, 1), bool)
     params = jax.jit(network.init)(KEY, first_state, jnp.zeros((1, 1, manager.obs_size)), not_done)
-    names = {"env": adapters.from_jaxmarl(game), "manager": manager, "network": network, "hidden_size": 8}
-    result, keys = evaluate(*follow(QMIX, params={"agent": params}, **names), "self", splits=True, num_runs=4)
+    env, agent = follow(QMIX, params={"agent": params}, network=network, **names)
+    result, keys = evaluate(env, agent, "self", splits=True, num_runs=4)
 
     def episode(keys):
         def step(carry, key):
@@ -129,24 +141,31 @@ def test_jaxmarls_qmix():
     close(result.returns.ravel(), jax.jit(jax.vmap(episode))(keys))
 
 
-class ContinuousActorCritic(nn.Module):
+class GaussianActor(nn.Module):
+    """The actor of PureJaxRL's network, with the names of its weights."""
+
     @nn.compact
-    def __call__(self, obs):
-        return distrax.MultivariateNormalDiag(nn.Dense(1)(obs), jnp.ones(1)), nn.Dense(1)(obs)
+    def __call__(self, features):
+        for _ in range(2):
+            features = nn.tanh(nn.Dense(256)(features))
+        spread = jnp.exp(self.param("log_std", nn.initializers.zeros, (1,)))
+        return distrax.MultivariateNormalDiag(nn.Dense(1)(features), spread), None
 
 
-@pytest.mark.sweep
-def test_purejaxrls_normalised_observations():
-    network, mean, variance = ContinuousActorCritic(), jnp.array([0.3, 0.01, 0]), jnp.array([0.1, 0.2, 4])
-    params, statistics = network.init(KEY, mean), types.SimpleNamespace(mean=mean[None], var=variance[None])
-    env, agent = follow(PUREJAXRL, network=network, params=params, statistics=statistics)
-    result, keys = evaluate(env, agent, num_runs=4)
+@pytest.mark.parametrize("seed_axis", [(), pytest.param((2,), marks=pytest.mark.sweep)])
+def test_purejaxrls_normalised_observations(seed_axis):
+    """`ppo_continuous_action.py` with its defaults, but for 5 million steps on Pendulum, whose box is -2 to 2.
 
-    def policy(obs):
-        return jnp.clip(network.apply(params, (obs - mean) / jnp.sqrt(variance + 1e-8))[0].mode(), -1, 1)
-
-    np.testing.assert_allclose(result.returns.ravel(), gymnax_returns(env, policy, keys[:, 0]), rtol=1e-2)
-    assert np.abs(result.trajectory[1]).max() == 1
+    Its rollout then logged -301.3 +- 4.7 over 2,048 episodes.
+    """
+    saved = trained("purejaxrl_pendulum")
+    saved |= {name: jnp.tile(saved[name], (2048, 1)) for name in ("mean", "var")}
+    saved = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, seed_axis + leaf.shape), saved)
+    wrapped = SimpleNamespace(env_state=SimpleNamespace(mean=saved["mean"], var=saved["var"]))
+    out = {"runner_state": (SimpleNamespace(params=saved["weights"]), wrapped, None, None)}
+    env, agent = follow(PUREJAXRL, network=GaussianActor(), out=out, env=adapters.from_gymnax("Pendulum-v1"))
+    result = je.evaluate(KEY, env, je.Pool.stacked(agent) if seed_axis else agent, num_runs=1000)
+    assert_matches(result.returns, -301.3, 4.7)
 
 
 def test_an_agent_of_overcooked_ai(monkeypatch):

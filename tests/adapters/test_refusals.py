@@ -10,7 +10,7 @@ import pytest
 from gymnax.environments import spaces
 from gymnax.wrappers import FlattenObservationWrapper
 from jaxmarl.environments.spaces import MultiDiscrete
-from jaxmarl.wrappers.baselines import LogWrapper
+from jaxmarl.wrappers.baselines import LogWrapper, MPELogWrapper
 
 import jaxeval as je
 from jaxeval import adapters
@@ -34,6 +34,7 @@ def first_reward(env):
         (HighCard(), "the pgx game HighCard", (from_gymnax, from_jaxmarl), 11),
         (FlattenObservationWrapper(Walk()), "gymnax game .* no wrapper", ADAPTERS, 1),
         (LogWrapper(LogWrapper(TeamWalk())), "JaxMARL game .* no wrapper", ADAPTERS, 1),
+        (MPELogWrapper(TeamWalk()), "multiplies the returns", (from_jaxmarl,), 1),
         (gymnax.make("CartPole-v1"), "the gymnax game CartPole", ADAPTERS, 1),
     ],
 )

@@ -76,7 +76,10 @@ def from_function(
         ```
     """
     if not callable(policy):
-        raise BadType(f"from_function takes a function, got {type(policy).__name__}.")
+        raise BadType(
+            f"from_function takes a function, got {type(policy).__name__}. Pass the method that acts, such as a "
+            "haiku network's apply."
+        )
     if (adapter := adapter_for(policy)) == "from_linen" and policy.scope is None:  # type: ignore[attr-defined]
         raise BadType(f"{type(policy).__name__} is a linen module. Use from_linen(module, params).")
     if adapter == "from_torch":
@@ -108,7 +111,7 @@ def from_linen(module: Any, params: Any, *, method: str | None = None, **options
         agent = from_linen(network, network.init(jax.random.key(0), jax.numpy.zeros(13)))
         ```
     """
-    if not hasattr(module, "apply"):
+    if adapter_for(module) != "from_linen":
         way_out = adapter_for(module) or "from_function"
         raise BadType(f"from_linen takes a linen module, got a {type(module).__name__}. Use {way_out}.")
     if hasattr(params, "params"):
