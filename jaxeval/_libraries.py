@@ -14,13 +14,8 @@ GAME_LIBRARIES = {
 }
 """The title of each library of games that has an adapter, which is `from_` and the name."""
 
-_OTHER_ADAPTERS = {
-    "craftax": "from_gymnax",
-    "equinox": "from_function",
-    "flax.linen": "from_linen",
-    "flax.nnx": "from_nnx",
-    "torch.nn": "from_torch",
-}
+_NETWORK_ADAPTERS = {"flax.linen": "from_linen", "flax.nnx": "from_nnx", "torch.nn": "from_torch"}
+_OTHER_ADAPTERS = {"craftax": "from_gymnax", "equinox": "from_function"}
 _PACKAGES = {"playground": "mujoco_playground"}
 
 
@@ -40,5 +35,7 @@ def distributions_of(game: Any) -> list[str]:
 
 
 def adapter_for(value: Any) -> str | None:
-    adapters = {package_of(library): f"from_{library}" for library in GAME_LIBRARIES} | _OTHER_ADAPTERS
+    of_games = {package_of(library): f"from_{library}" for library in GAME_LIBRARIES}
+    # The first that fits wins: brax and navix define networks too, and a game may be an equinox module.
+    adapters = _NETWORK_ADAPTERS | of_games | _OTHER_ADAPTERS
     return next((adapter for module, adapter in adapters.items() if derives_from(value, module)), None)

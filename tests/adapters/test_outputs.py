@@ -120,6 +120,17 @@ def test_keyword_arguments_and_batch_statistics():
 
 
 @pytest.mark.slow
+def test_a_linen_module_from_a_library_of_games_is_a_network():
+    from brax.training.networks import MLP
+
+    variables = MLP([100]).init(KEY, OBSERVATIONS)
+    expected = MLP([100]).apply(variables, OBSERVATIONS[:3])
+    np.testing.assert_allclose(logits_of(from_linen(MLP([100]), variables))[0], expected, atol=1e-5)
+    with pytest.raises(TypeError, match="Use from_linen"):
+        from_function(MLP([100]), variables)
+
+
+@pytest.mark.slow
 def test_a_linen_module_gets_fresh_keys():
     class Coin(nn.Module):
         def __call__(self, obs):
