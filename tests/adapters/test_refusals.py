@@ -34,7 +34,8 @@ def first_reward(env):
         (HighCard(), "the pgx game HighCard", (from_gymnax, from_jaxmarl), 11),
         (FlattenObservationWrapper(Walk()), "gymnax game .* no wrapper", ADAPTERS, 1),
         (LogWrapper(LogWrapper(TeamWalk())), "JaxMARL game .* no wrapper", ADAPTERS, 1),
-        (MPELogWrapper(TeamWalk()), "multiplies the returns", (from_jaxmarl,), 1),
+        (MPELogWrapper(TeamWalk()), "multiplies the returns", ADAPTERS, 1),
+        (LogWrapper(MPELogWrapper(LogWrapper(TeamWalk()))), "multiplies the returns", ADAPTERS, 1),
         (gymnax.make("CartPole-v1"), "the gymnax game CartPole", ADAPTERS, 1),
     ],
 )

@@ -47,11 +47,6 @@ def from_jaxmarl(game: Any, *, enforce_masks: bool = True, reductions: Reduction
         game = _make(game, options)
     elif options:
         raise BadType(f"The options {list(options)} are for making a game by name. Pass them to jaxmarl.make.")
-    if type(game).__name__ == "MPELogWrapper":
-        raise BadType(
-            "from_jaxmarl steps the bare JaxMARL game, so it takes no wrapper. Use from_jaxmarl(game._env). "
-            "MPELogWrapper multiplies the returns that it logs by the number of agents: do the same to compare them."
-        )
     require_game(game, "jaxmarl")
     refuse_if_bypassed(game, "jaxmarl", step="step_env")
     return _adapt(copied(game)).adapted(reductions, max_steps=max_steps, enforce_masks=enforce_masks)

@@ -48,6 +48,7 @@ def require_game(game: Any, library: str) -> None:
                     f"from_{owner}(game{access}), but that loses all that the wrapper does. If it changes observations "
                     "or actions, as by scaling or clipping, do the same with inputs=, outputs= or clip= of the "
                     "policy's adapter. If it changes rewards or rules, move that into step_env of a subclass."
+                    + _advice_on_logs(game)
                 )
             raise BadType(f"{got} {what}. Use from_{owner}(game{access}).")
     owner, name = _library_of(game), type(game).__name__
@@ -151,6 +152,12 @@ def _contents(game: Any) -> Iterator[tuple[str, Any]]:
     while name := next((name for name in ("_env", "env") if name in getattr(game, "__dict__", ())), None):
         access, game = f"{access}.{name}", getattr(game, name)
         yield access, game
+
+
+def _advice_on_logs(game: Any) -> str:
+    if not any(type(layer).__name__ == "MPELogWrapper" for _, layer in _contents(game)):
+        return ""
+    return " MPELogWrapper multiplies the returns that it logs by the number of agents: do the same to compare them."
 
 
 def _library_of(game: Any) -> str | None:

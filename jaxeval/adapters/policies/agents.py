@@ -111,8 +111,8 @@ def from_linen(module: Any, params: Any, *, method: str | None = None, **options
         agent = from_linen(network, network.init(jax.random.key(0), jax.numpy.zeros(13)))
         ```
     """
-    if adapter_for(module) != "from_linen":
-        way_out = adapter_for(module) or "from_function"
+    way_out = adapter_for(module) or "from_function"
+    if way_out != "from_linen":
         raise BadType(f"from_linen takes a linen module, got a {type(module).__name__}. Use {way_out}.")
     if hasattr(params, "params"):
         raise BadType(
